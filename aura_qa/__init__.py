@@ -1,0 +1,39 @@
+"""Measure how the tone of a passage changes a model's reading, and train the effect out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from aura_qa.core.emotions import EMOTIONS as EMOTIONS
+from aura_qa.core.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    from aura_qa.data.qa import load_qa as load_qa
+    from aura_qa.metrics.loading import load_metric as load_metric
+    from aura_qa.reading.evaluation import evaluate_qa as evaluate_qa
+    from aura_qa.tones.rewriting import rewrite as rewrite
+    from aura_qa.trainers.config import EmotionRegularizedConfig as EmotionRegularizedConfig
+    from aura_qa.trainers.loss import pair_loss as pair_loss
+    from aura_qa.trainers.subspace import EmotionSubspace as EmotionSubspace
+    from aura_qa.trainers.trainer import EmotionRegularizedTrainer as EmotionRegularizedTrainer
+
+# Imported on first use, so that `aura-qa --help` does not wait for torch.
+_MODULES = {
+    "EmotionRegularizedConfig": "trainers.config",
+    "EmotionRegularizedTrainer": "trainers.trainer",
+    "EmotionSubspace": "trainers.subspace",
+    "evaluate_qa": "reading.evaluation",
+    "load_metric": "metrics.loading",
+    "load_qa": "data.qa",
+    "pair_loss": "trainers.loss",
+    "rewrite": "tones.rewriting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULES]

@@ -1,0 +1,1 @@
+"""What every command shares: emotions, errors, run folders, statistics and reports."""

@@ -1,0 +1,73 @@
+"""Reading text as people save it, and writing files whole or not at all."""
+
+import json
+import math
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from bs4 import UnicodeDammit
+
+from aura_qa.core.errors import InputError, first_line
+
+
+def decode(data: bytes) -> str:
+    """Text from UTF-8, Windows-1252, or any Unicode form that has a byte-order mark."""
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_text(path: str | Path) -> str:
+    return decode(Path(path).read_bytes())
+
+
+def read_yaml(path: str | Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"line {mark.line + 1}" if mark else first_line(error)
+        raise InputError(f"{path} is not valid YAML ({where}); correct it.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no settings; write them as `name: value` lines.")
+    return content
+
+
+@contextmanager
+def writing_whole(path: Path) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing_whole(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(jsonable(content), indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def jsonable(value: Any) -> Any:
+    """`value` in the types that strict JSON has. NaN and infinities become null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)

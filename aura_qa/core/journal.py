@@ -1,0 +1,38 @@
+"""Batched work with a progress bar, which a rerun continues."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tqdm.auto import tqdm
+
+from aura_qa.core.files import read_json, write_json
+from aura_qa.core.hashing import digest
+
+Item = TypeVar("Item")
+
+
+def map_batches(
+    work: Callable[[Sequence[Item]], list[Any]],
+    batches: Sequence[Sequence[Item]],
+    *,
+    description: str,
+    journal: Path | None = None,
+) -> list[Any]:
+    """The results of `work` on each batch, joined in order.
+
+    With a `journal` folder, each batch's results are stored there as JSON under a digest of the
+    batch. The folder must therefore serve one model and one set of settings.
+    """
+    results: list[Any] = []
+    with tqdm(total=sum(map(len, batches)), desc=description, unit="row", leave=False) as bar:
+        for batch in batches:
+            if journal is None:
+                results += work(batch)
+            else:
+                entry = journal / f"{digest(batch)}.json"
+                if not entry.exists():
+                    write_json(entry, work(batch))
+                results += read_json(entry)
+            bar.update(len(batch))
+    return results

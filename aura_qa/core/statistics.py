@@ -1,0 +1,53 @@
+"""Means with intervals that resample groups, because rows of one passage are not independent."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+_RESAMPLES = 2000
+_CELLS_AT_ONCE = 4_000_000
+
+
+class Estimate(TypedDict):
+    """A mean and its interval. The bounds are None when there is only one group."""
+
+    mean: float
+    low: float | None
+    high: float | None
+
+
+def grouped_mean(
+    values: ArrayLike, groups: Sequence[str], *, confidence: float = 0.95, seed: int = 0
+) -> Estimate:
+    """The mean over rows, with a percentile bootstrap over groups.
+
+    For a paired comparison, pass the per-row differences.
+    """
+    _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sums = np.bincount(group_of_row, weights=np.asarray(values, dtype=float))
+    mean = float(sums.sum() / sizes.sum())
+    if len(sizes) < 2:
+        return Estimate(mean=mean, low=None, high=None)
+    low, high = stats.bootstrap(
+        (sums, sizes),
+        lambda sums, sizes, axis: sums.sum(axis) / sizes.sum(axis),
+        paired=True,
+        method="percentile",
+        confidence_level=confidence,
+        n_resamples=_RESAMPLES,
+        batch=max(1, _CELLS_AT_ONCE // len(sizes)),
+        rng=np.random.default_rng(seed),
+    ).confidence_interval
+    return Estimate(mean=mean, low=float(low), high=float(high))
+
+
+def format_percent(estimate: Estimate, *, signed: bool = False) -> str:
+    """`41.2 (37.0 to 45.1)`, in percentage points."""
+    form = "+.1f" if signed else ".1f"
+    text = f"{100 * estimate['mean']:{form}}"
+    if estimate["low"] is None or estimate["high"] is None:
+        return text
+    return f"{text} ({100 * estimate['low']:{form}} to {100 * estimate['high']:{form}})"

@@ -1,0 +1,1 @@
+"""The emotion-regularised trainer, its loss, subspace and batches."""
