@@ -1,0 +1,1 @@
+"""Users' files and named public sets, as `datasets.Dataset`."""

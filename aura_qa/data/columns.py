@@ -1,0 +1,83 @@
+"""Recognising columns by their usual names, and turning records into a dataset."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from datasets import Dataset
+
+from aura_qa.core.errors import InputError, require_choice
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`usual` maps each role to the names it goes by, best first. `chosen` overrides them."""
+
+    usual: Mapping[str, Sequence[str]]
+    required: Sequence[str]
+    chosen: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        for role in self.chosen:
+            require_choice("A column's role", role, self.usual)
+
+    def find(self, names: Iterable[str]) -> dict[str, str]:
+        """Role to column name, for each role that has a column among `names`."""
+        names = list(names)
+        present = {_plain(name): name for name in reversed(names)}
+        taken = set(map(_plain, self.chosen.values()))
+        found = {}
+        for role, usual in self.usual.items():
+            wanted = [self.chosen[role]] if role in self.chosen else usual
+            for name in wanted:
+                if _plain(name) in present and (role in self.chosen or _plain(name) not in taken):
+                    found[role] = name if name in names else present[_plain(name)]
+                    break
+        return found
+
+    def header_score(self, row: Sequence[str]) -> int:
+        return len(self.find(row))
+
+    def resolve(self, names: Sequence[str], source: str) -> dict[str, str]:
+        found = self.find(names)
+        for role in (*self.chosen, *self.required):
+            if role not in found:
+                raise InputError(
+                    f"{source} has no {self.chosen.get(role, role)!r} column (it has "
+                    f"{', '.join(name[:40] for name in names[:20])}); "
+                    f"name the right one with --column {role}=NAME."
+                )
+        return found
+
+
+def column_names(records: Iterable[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record))
+
+
+def cell_text(value: object) -> str:
+    """A cell as text, with Unix line ends. Missing values are empty."""
+    if value is None or value != value:
+        return ""
+    return str(value).replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def to_dataset(columns: Mapping[str, Any]) -> Dataset:
+    """A dataset from columns. One whose values have no common type is kept as JSON text."""
+    arrays = {}
+    for name, values in columns.items():
+        try:
+            arrays[name] = pa.array(values)
+        except (pa.ArrowException, OverflowError):
+            arrays[name] = pa.array([json.dumps(value, default=str) for value in values])
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"Column {name!r} has a broken character in {error.object[:60]!r}; remove it."
+            ) from error
+    return Dataset(pa.table(arrays))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()

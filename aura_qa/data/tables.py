@@ -1,0 +1,187 @@
+"""One reader for the tables that people save: delimited text, JSON, Parquet and workbooks."""
+
+import csv
+import gzip
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from aura_qa.core.errors import InputError, first_line, require_choice
+from aura_qa.core.files import decode
+
+Record = dict[str, Any]
+HeaderScore = Callable[[Sequence[str]], int]
+
+_DELIMITED = (".csv", ".tsv", ".txt")
+_JSON = (".json", ".jsonl", ".ndjson")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (*_DELIMITED, *_JSON, *_WORKBOOKS, ".parquet")
+_HEADER_SEARCH_ROWS = 20
+_MAX_FIELD_CHARACTERS = 10_000_000
+_DAMAGED = (pa.ArrowException, CalamineError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)
+
+
+class _WrittenNumber(float):
+    """A JSON number that prints as it was written, so that an answer of 3.50 keeps its zero."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def table_format(path: Path) -> str:
+    """The suffix that names the format, under any .gz or .zip."""
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
+
+
+def read_table(path: Path, header_score: HeaderScore, *, sheet: str | None = None) -> list[Record]:
+    """The file's records. Cells of delimited files and workbooks stay text.
+
+    `header_score` counts the wanted column names in a row. The best of the first rows is the
+    header, which also settles the separator and skips any title above it.
+    """
+    suffix = table_format(path)
+    require_choice(f"The file type of {path}", suffix, TABLE_SUFFIXES)
+    try:
+        data = _unpacked(path)
+        if not data.strip():
+            records = []
+        elif suffix == ".parquet":
+            records = pq.read_table(pa.BufferReader(data)).to_pylist()
+        elif suffix in _WORKBOOKS:
+            records = _workbook_records(path, data, header_score, sheet)
+        elif suffix in _JSON:
+            records = _json_records(path, decode(data))
+        else:
+            records = _delimited_records(path, decode(data), header_score)
+    except (*_DAMAGED, EOFError) as error:
+        raise InputError(f"{path} cannot be read ({first_line(error)}); save it again.") from error
+    if not records:
+        raise InputError(f"{path} has no rows; give a file with data in it.")
+    return records
+
+
+def _unpacked(path: Path) -> bytes:
+    if path.suffix.lower() == ".gz":
+        return gzip.decompress(path.read_bytes())
+    if path.suffix.lower() != ".zip":
+        return path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+        if len(members) != 1:
+            raise InputError(f"{path} holds {len(members)} files; unpack it and name one.")
+        return archive.read(members[0])
+
+
+def _json_records(path: Path, text: str) -> list[Record]:
+    """Records from a list, from one value after another, or from under a `data` key."""
+    decoder = json.JSONDecoder(parse_float=_WrittenNumber)
+    records: list[Any] = []
+    position = 0
+    while (position := _skip_space(text, position)) < len(text):
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path} is not valid JSON at line {error.lineno} ({error.msg}); correct it."
+            ) from error
+        if isinstance(value, dict) and isinstance(value.get("data"), list):
+            value = value["data"]
+        records += value if isinstance(value, list) else [value]
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{path} holds bare values; write each row as a JSON object.")
+    return records
+
+
+def _skip_space(text: str, position: int) -> int:
+    while position < len(text) and text[position].isspace():
+        position += 1
+    return position
+
+
+def _delimited_records(path: Path, text: str, header_score: HeaderScore) -> list[Record]:
+    csv.field_size_limit(_MAX_FIELD_CHARACTERS)
+
+    def rows(delimiter: str, **dialect: Any) -> Any:
+        return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **dialect)
+
+    try:
+        delimiter = max(",\t;|", key=lambda mark: _find_header(rows(mark), header_score)[:2])
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read ({error}); check its quotes.") from error
+    reader = rows(delimiter, strict=True, skipinitialspace=delimiter != "\t")
+    try:
+        grid = list(reader)
+    except csv.Error as error:
+        if delimiter != "\t":
+            raise InputError(
+                f"{path} has a stray quote on or before line {reader.line_num}; "
+                "double each quote inside a quoted field."
+            ) from error
+        # Tab-separated files are often written with no quoting, so their quotes are text.
+        grid = list(rows(delimiter, quoting=csv.QUOTE_NONE))
+    return _grid_records(path, grid, header_score)
+
+
+def _workbook_records(
+    path: Path, data: bytes, header_score: HeaderScore, sheet: str | None
+) -> list[Record]:
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    if sheet is not None:
+        require_choice(f"The sheet of {path}", sheet, workbook.sheet_names)
+    grids = {
+        name: [list(map(_cell_text, row)) for row in workbook.get_sheet_by_name(name).to_python()]
+        for name in ([sheet] if sheet else workbook.sheet_names)
+    }
+    scores = {name: _find_header(grid, header_score)[0] for name, grid in grids.items()}
+    best = [name for name, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1 and scores[best[0]]:
+        raise InputError(f"{path} has tables on sheets {', '.join(best)}; choose with --subset.")
+    return _grid_records(path, grids[best[0]], header_score)
+
+
+def _cell_text(cell: object) -> str:
+    # Workbooks store 1901 as 1901.0.
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _find_header(rows: Iterable[list[str]], header_score: HeaderScore) -> tuple[int, int, int]:
+    """The score, width and index of the first row that looks most like the header."""
+    candidates = [
+        (header_score(row), sum(map(bool, row)), index)
+        for index, row in enumerate(islice(rows, _HEADER_SEARCH_ROWS))
+    ]
+    return max(candidates, key=lambda found: (found[0], found[1] > 1), default=(0, 0, 0))
+
+
+def _grid_records(path: Path, grid: list[list[str]], header_score: HeaderScore) -> list[Record]:
+    if not grid:
+        return []
+    start = _find_header(grid, header_score)[2]
+    header = [name.strip() for name in grid[start]]
+    if repeated := next((name for name in header if name and header.count(name) > 1), None):
+        raise InputError(f"{path} has two columns named {repeated!r}; rename one.")
+    width = max((index + 1 for index, name in enumerate(header) if name), default=0)
+    records = []
+    for number, row in enumerate(grid[start + 1 :], start + 2):
+        cells = [cell.strip() for cell in row]
+        if any(cells[width:]):
+            raise InputError(
+                f"Row {number} of {path} has more cells than the header; "
+                "quote text that holds the separator, or name the extra column."
+            )
+        if any(cells) and cells != header:
+            padded = zip(header, cells + [""] * len(header), strict=False)
+            records.append({name: cell for name, cell in padded if name})
+    return records
