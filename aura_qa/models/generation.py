@@ -1,0 +1,138 @@
+"""Greedy decoding in which prompts share their common prefixes and finished rows cost nothing."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaList
+
+from aura_qa.core.journal import map_batches
+from aura_qa.models.loading import Model, evaluating
+from aura_qa.models.packing import packed_execution
+from aura_qa.models.prefix_tree import PrefixTree, sharing_batches
+from aura_qa.models.tree_attention import KeyValueStore, TreePass, supports_trees
+
+IsFinished = Callable[[list[int]], bool]
+
+_TREE_TOKENS, _TREE_SEQUENCES = 12_288, 192
+_PADDED_TOKENS = 4096
+_PROMPT_TOKENS_A_PASS = 1024
+
+
+def generate_greedy(
+    model: Model,
+    prompts: Sequence[list[int]],
+    *,
+    max_new_tokens: int,
+    is_finished: IsFinished,
+    description: str = "Generating",
+    journal: Path | None = None,
+) -> list[list[int]]:
+    """Each prompt's continuation, up to and including the token at which `is_finished` holds."""
+    if supports_trees(model):
+        decode = _decode_tree
+        batches = sharing_batches(
+            prompts, max_tokens=_TREE_TOKENS, max_sequences=_TREE_SEQUENCES, room=max_new_tokens
+        )
+    else:
+        decode = _decode_padded
+        batches = length_batches([len(prompt) for prompt in prompts], _PADDED_TOKENS)
+    with packed_execution(model), evaluating(model):
+        replies = map_batches(
+            lambda batch: decode(model, batch, max_new_tokens, is_finished),
+            [[prompts[index] for index in batch] for batch in batches],
+            description=description,
+            journal=journal,
+        )
+    by_index = dict(zip((index for batch in batches for index in batch), replies, strict=True))
+    return [by_index[index] for index in range(len(prompts))]
+
+
+def length_batches(lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
+    """Batches of indices of similar length, longest first, within `max_tokens` once padded."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        if not batches or lengths[batches[-1][0]] * (len(batches[-1]) + 1) > max_tokens:
+            batches.append([])
+        batches[-1].append(index)
+    return batches
+
+
+def read_prompts(model: Model, tree: PrefixTree, store: KeyValueStore) -> Tensor:
+    """Fill `store` with the tree, and return the next-token logits of each of its sequences."""
+    ends, end_of_sequence = np.unique([path[-1] for path in tree.paths], return_inverse=True)
+    logits = []
+    for start in range(0, len(tree), _PROMPT_TOKENS_A_PASS):
+        nodes = range(start, min(start + _PROMPT_TOKENS_A_PASS, len(tree)))
+        wanted = torch.as_tensor(ends[(ends >= start) & (ends < nodes.stop)] - start)
+        inputs = TreePass(tree, model.device, nodes, store).model_inputs()
+        logits.append(model(**inputs, logits_to_keep=wanted.to(model.device)).logits[0])
+    return torch.cat(logits)[torch.as_tensor(end_of_sequence)]
+
+
+def _decode_tree(
+    model: Model, prompts: Sequence[list[int]], max_new_tokens: int, is_finished: IsFinished
+) -> list[list[int]]:
+    tree = PrefixTree(prompts)
+    store = KeyValueStore(len(tree) + len(prompts) * max_new_tokens)
+    logits = read_prompts(model, tree, store)
+    replies: list[list[int]] = [[] for _ in prompts]
+    active = list(range(len(prompts)))
+    for length in range(1, max_new_tokens + 1):
+        for index, token in zip(active, logits.argmax(-1).tolist(), strict=True):
+            replies[index].append(token)
+        active = [index for index in active if not is_finished(replies[index])]
+        if not active or length == max_new_tokens:
+            break
+        nodes = tree.extend(active, [replies[index][-1] for index in active])
+        logits = model(**TreePass(tree, model.device, nodes, store).model_inputs()).logits[0]
+    return replies
+
+
+class _Replies(StoppingCriteria):
+    """Collects what `generate` writes, and tells it which rows are finished."""
+
+    def __init__(self, rows: int, is_finished: IsFinished) -> None:
+        self.replies: list[list[int]] = [[] for _ in range(rows)]
+        self.finished = [False] * rows
+        self.is_finished = is_finished
+
+    def __call__(self, input_ids: Tensor, scores: Any, **_: Any) -> Any:
+        for row, token in enumerate(input_ids[:, -1].tolist()):
+            if not self.finished[row]:
+                self.replies[row].append(token)
+                self.finished[row] = self.is_finished(self.replies[row])
+        return torch.tensor(self.finished, device=input_ids.device)
+
+
+def _decode_padded(
+    model: Model, prompts: Sequence[list[int]], max_new_tokens: int, is_finished: IsFinished
+) -> list[list[int]]:
+    tokens = torch.nn.utils.rnn.pad_sequence(
+        [torch.tensor(prompt) for prompt in prompts],
+        batch_first=True,
+        padding_value=-1,
+        padding_side="right" if model.config.is_encoder_decoder else "left",
+    ).to(model.device)
+    collected = _Replies(len(prompts), is_finished)
+    # Spelt out, because a checkpoint's own settings fill in whatever is left unset.
+    greedy = GenerationConfig(
+        max_new_tokens=max_new_tokens,
+        do_sample=False,
+        num_beams=1,
+        min_length=0,
+        repetition_penalty=1.0,
+        no_repeat_ngram_size=0,
+        use_cache=True,
+        pad_token_id=0,
+    )
+    model.generate(
+        input_ids=tokens.clamp(min=0),
+        attention_mask=(tokens >= 0).long(),
+        generation_config=greedy,
+        stopping_criteria=StoppingCriteriaList([collected]),
+    )
+    return collected.replies

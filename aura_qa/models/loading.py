@@ -1,0 +1,155 @@
+"""Loading a model by Hub id or folder, on the best device and in a type that is fast there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import torch
+from accelerate import PartialState
+from peft import PeftConfig, PeftModel
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.utils.hub import cached_file
+from transformers.utils.peft_utils import find_adapter_config_file
+
+from aura_qa.core.errors import InputError, first_line
+from aura_qa.core.hashing import digest
+
+# transformers and peft resolve most attributes at run time, so stricter types would mislead.
+Model: TypeAlias = Any
+Tokenizer: TypeAlias = Any
+
+# For models with relative positions, such as T5, which state no limit of their own.
+_DEFAULT_TOKEN_LIMIT = 4096
+
+
+def default_device() -> torch.device:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.device(PartialState().device)
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def default_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where a GPU has it. On many CPUs it is a hundred times slower than float32."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float32
+
+
+def load_model(
+    model: str | Path | Model,
+    tokenizer: Tokenizer | None = None,
+    *,
+    auto_class: Any = None,
+    device: torch.device | None = None,
+    dtype: torch.dtype | None = None,
+    trainable: bool = False,
+) -> tuple[Model, Tokenizer]:
+    """A model and its tokenizer. One that is already loaded is returned as it is.
+
+    `auto_class` defaults to the causal or encoder-decoder language model. An adapter is merged
+    into its base model, unless it is to be trained further.
+    """
+    if isinstance(model, str | Path):
+        name = str(model)
+        tokenizer = tokenizer or load_tokenizer(name)
+        device = device or default_device()
+        with _naming_failures(name):
+            model = _load_weights(
+                name, auto_class, device, dtype or default_dtype(device), trainable
+            )
+    elif tokenizer is None:
+        if not model.name_or_path:
+            raise InputError("This model has no name to find its tokenizer by; pass a tokenizer.")
+        tokenizer = load_tokenizer(model.name_or_path)
+    return model, tokenizer
+
+
+def load_tokenizer(name: str) -> Tokenizer:
+    with _naming_failures(name):
+        base = _adapter_base(name)
+        own = not base or cached_file(
+            name, "tokenizer_config.json", _raise_exceptions_for_missing_entries=False
+        )
+        return AutoTokenizer.from_pretrained(name if own else base, trust_remote_code=False)
+
+
+def model_revision(name: str) -> str:
+    """The Hub commit, or a digest of a folder's files: it changes whenever the weights do."""
+    with _naming_failures(name):
+        base = _adapter_base(name)
+        config = Path(str(cached_file(name, "adapter_config.json" if base else "config.json")))
+        revision = config.parent.name
+        if Path(name).is_dir():
+            if not (Path(name) / config.name).exists():
+                raise FileNotFoundError("the folder has no config.json")
+            files = sorted(path for path in Path(name).iterdir() if path.is_file())
+            revision = digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])
+    return f"{revision} on {model_revision(base)}" if base else revision
+
+
+def token_limit(model: Model) -> int:
+    config = model.config.get_text_config()
+    return getattr(config, "max_position_embeddings", None) or _DEFAULT_TOKEN_LIMIT
+
+
+@contextmanager
+def evaluating(model: Model) -> Iterator[None]:
+    """No dropout and no gradients; afterwards each module is in the mode that it was in."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+@contextmanager
+def using_attention(model: Model, implementation: str) -> Iterator[None]:
+    """Run with a registered attention function, then give the model its own setting back."""
+    before = model.config._attn_implementation
+    if before == implementation:
+        yield
+        return
+    model.set_attn_implementation(implementation)
+    try:
+        yield
+    finally:
+        model.set_attn_implementation(before)
+
+
+def _adapter_base(name: str) -> str | None:
+    if find_adapter_config_file(name) is None:
+        return None
+    return PeftConfig.from_pretrained(name).base_model_name_or_path
+
+
+def _load_weights(
+    name: str, auto_class: Any, device: torch.device, dtype: torch.dtype, trainable: bool
+) -> Model:
+    if base := _adapter_base(name):
+        model = _load_weights(base, auto_class, device, dtype, trainable=False)
+        model = PeftModel.from_pretrained(model, name, is_trainable=trainable)
+        if trainable or model.active_peft_config.is_prompt_learning:
+            return model
+        # Merging would round a small update away in 16 bits.
+        return model.merge_and_unload() if dtype == torch.float32 else model
+    if auto_class is None:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    # An adapter records this name, and must find its base from any working directory.
+    name = str(Path(name).resolve()) if Path(name).is_dir() else name
+    return auto_class.from_pretrained(name, dtype=dtype, trust_remote_code=False).to(device)
+
+
+@contextmanager
+def _naming_failures(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Model {name} did not load ({first_line(error)}); give a Hub id or a model folder."
+        ) from error

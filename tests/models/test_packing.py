@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aura_qa.models import generation, tree_attention
+from aura_qa.models.generation import generate_greedy
+from aura_qa.models.linear import fast_linear
+from aura_qa.models.packing import Pack, packed_execution
+from aura_qa.models.prefix_tree import PrefixTree, sharing_batches
+from aura_qa.models.tree_attention import supports_trees
+from tests.tiny_models import ARCHITECTURES, UNPACKABLE, VOCABULARY, tiny_model
+
+CPU = torch.device("cpu")
+token_lists = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=12)
+
+
+def branching_sequences(seed=0):
+    random = np.random.default_rng(seed)
+
+    def draw(length):
+        return random.integers(20, VOCABULARY, length).tolist()
+
+    system, passages = draw(9), [draw(length) for length in (70, 5, 31)]
+    asked = [system + passage + draw(extra) for passage in passages for extra in (1, 4, 17, 6)]
+    return [*asked, asked[0], system, draw(3)]
+
+
+def packed_logits(model, sequences):
+    pack = Pack(sequences, as_tree=supports_trees(model))
+    with packed_execution(model), torch.no_grad():
+        return pack.logits(model, np.concatenate(pack.paths), CPU).split(list(map(len, sequences)))
+
+
+@given(token_lists)
+def test_tree_has_one_node_per_distinct_prefix(sequences):
+    tree = PrefixTree(sequences)
+    prefixes = {tuple(ids[: stop + 1]) for ids in sequences for stop in range(len(ids))}
+    assert len(tree) == len(prefixes)
+    for ids, path in zip(sequences, tree.paths, strict=True):
+        assert tree.tokens[path].tolist() == ids
+        assert tree.positions[path].tolist() == list(range(len(ids)))
+
+
+@given(token_lists, st.integers(1, 20), st.integers(1, 5))
+def test_batches_hold_every_sequence_once_and_within_budget(sequences, budget, most):
+    batches = sharing_batches(sequences, max_tokens=budget, max_sequences=most, room=1)
+    assert sorted(index for batch in batches for index in batch) == list(range(len(sequences)))
+    for batch in batches:
+        size = len(PrefixTree([sequences[index] for index in batch])) + len(batch)
+        assert len(batch) <= most
+        assert size <= budget or len(batch) == 1
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, *UNPACKABLE])
+def test_packed_logits_are_those_of_each_sequence_alone(architecture, monkeypatch):
+    monkeypatch.setattr(tree_attention, "_LONGEST_BLOCK", 50)
+    model, sequences = tiny_model(architecture), branching_sequences()
+    assert supports_trees(model) == (architecture in ARCHITECTURES)
+    for ids, logits in zip(sequences, packed_logits(model, sequences), strict=True):
+        torch.testing.assert_close(
+            logits, model(torch.tensor([ids])).logits[0], atol=1e-4, rtol=1e-4
+        )
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "lfm2"])
+def test_changing_one_example_leaves_another_unchanged(architecture):
+    model = tiny_model(architecture)
+    before = packed_logits(model, [[5, 6, 7, 8], [5, 6, 30, 31, 32]])
+    after = packed_logits(model, [[5, 6, 20, 21], [5, 6, 30, 31, 32]])
+    assert torch.equal(before[1], after[1])
+    assert not torch.allclose(before[0], after[0])
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, *UNPACKABLE])
+def test_replies_are_those_of_generate_on_each_prompt_alone(architecture, monkeypatch):
+    monkeypatch.setattr(generation, "_PROMPT_TOKENS_A_PASS", 40)
+    monkeypatch.setattr(generation, "_TREE_SEQUENCES", 11)
+    model, prompts = tiny_model(architecture), branching_sequences()
+    stops = list(range(0, VOCABULARY, 6))
+    replies = generate_greedy(
+        model, prompts, max_new_tokens=6, is_finished=lambda reply: reply[-1] in stops
+    )
+    for prompt, reply in zip(prompts, replies, strict=True):
+        alone = model.generate(torch.tensor([prompt]), max_new_tokens=6, eos_token_id=stops)
+        assert reply == alone[0, len(prompt) :].tolist()
+
+
+def test_the_model_is_as_it_was_after_an_exception():
+    model = tiny_model(attention="sdpa", hidden_size=256).train()
+    with pytest.raises(ZeroDivisionError):
+        generate_greedy(model, [[4, 5]], max_new_tokens=2, is_finished=lambda reply: 1 / 0)
+    assert model.config._attn_implementation == "sdpa"
+    assert all(module.training and "forward" not in vars(module) for module in model.modules())
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_fast_linear_layers_give_the_plain_values_and_gradients(architecture):
+    model = tiny_model(architecture, hidden_size=256, initializer_range=0.02)
+    ids = torch.tensor([branching_sequences()[0]])
+
+    def loss_and_gradients():
+        loss = model(ids, labels=ids).loss
+        return [loss, *torch.autograd.grad(loss, list(model.parameters()))]
+
+    with fast_linear(model):
+        fast = loss_and_gradients()
+    torch.testing.assert_close(fast, loss_and_gradients(), atol=1e-5, rtol=1e-4)
