@@ -1,0 +1,34 @@
+"""The data, model and prompt that a command was given, and how a run records them."""
+
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+
+from aura_qa.core.command_line import RunFlags, SourceFlags
+from aura_qa.core.files import read_text
+from aura_qa.data.groups import content_digest, sample_groups
+from aura_qa.data.qa import load_qa
+from aura_qa.data.sources import Purpose
+
+
+def load_rows(
+    data: str, source: SourceFlags, run: RunFlags, purpose: Purpose | None
+) -> tuple[Dataset, dict[str, Any]]:
+    """The QA rows to work on, and the settings that identify them."""
+    rows = sample_groups(
+        load_qa(data, purpose=purpose, **source.loader_keywords()), run.limit, run.seed
+    )
+    return rows, {"data": data, "data_digest": content_digest(rows), "seed": run.seed}
+
+
+def reader_settings(model: str, prompt: Path | None) -> dict[str, Any]:
+    # Late, so that help and mistakes in the data do not wait for torch.
+    from aura_qa.models.loading import model_revision
+    from aura_qa.reading.prompt import checked_template
+
+    return {
+        "model": model,
+        "model_revision": model_revision(model),
+        "prompt": checked_template(read_text(prompt) if prompt else None),
+    }

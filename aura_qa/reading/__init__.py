@@ -1,0 +1,1 @@
+"""The QA prompt, answering and evaluation."""

@@ -1,0 +1,1 @@
+"""Tone rewriters and their checks."""

@@ -1,0 +1,1 @@
+"""One folder per `evaluate` module, and the plain functions that they call."""
