@@ -1,0 +1,117 @@
+"""What is asked of an LLM, what it sends back, and how that is read."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["ok", "cut_off", "refused", "malformed", "too_long", "planned"]
+Verdict = Literal["yes", "no", "unknown"]
+
+_THINK_START = re.compile(r"<think(?:ing)?>|\[THINK\]")
+_THINK_END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+_OPENING_VOTE = re.compile(r"[\W_]*(?:(?:final )?answer[\W_]+(?:is\W+)?)?(yes|no)(?![^\W_])", re.I)
+# "No one would..." and "Yes and no" open with the word and are not votes.
+_NOT_A_VOTE = re.compile(r"(?:\s*/\s*|\s+(?:and|or)\s+)(?:yes|no)\b|-\w", re.I)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One user turn. `max_tokens` bounds the answer; room for reasoning is added to it.
+
+    Requests that differ only in `sample` are separate draws. The same one is never paid for twice.
+    """
+
+    user: str
+    system: str = ""
+    max_tokens: int = 256
+    temperature: float = 0.0
+    sample: int = 0
+
+    def messages(self) -> list[dict[str, str]]:
+        turns = [("system", self.system)] if self.system else []
+        return [{"role": role, "content": text} for role, text in [*turns, ("user", self.user)]]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`text` is the final answer without reasoning, and None unless `status` is `ok`.
+
+    `partial` is the start of an answer that was `cut_off`. `planned` stands for a call that a dry
+    run counted and did not make: do not retry it.
+    """
+
+    text: str | None
+    status: Status = "ok"
+    partial: str = ""
+
+
+@dataclass(frozen=True)
+class Vote:
+    """`probability` is that of yes against no: 1 or 0 from a server that gives no logprobs."""
+
+    verdict: Verdict
+    probability: float | None
+    status: Status = "ok"
+
+
+@dataclass(frozen=True)
+class RawReply:
+    """A reply before parsing, which is what the cache keeps.
+
+    `finish` is a server's finish reason, or one of `refused`, `malformed` and `too_long`.
+    `first_token` has the log probabilities of the likeliest first tokens.
+    """
+
+    content: str | None
+    finish: str = "stop"
+    input_tokens: int = 0
+    output_tokens: int = 0
+    first_token: Mapping[str, float] = field(default_factory=dict)
+
+
+def final_answer(content: str) -> str | None:
+    """What follows any reasoning, or None while the reasoning is still open."""
+    answer = _THINK_END.split(content)[-1]
+    return None if _THINK_START.search(answer) else answer
+
+
+def read_reply(raw: RawReply | None) -> Reply:
+    if raw is None:
+        return Reply(None, "planned")
+    if raw.finish in ("refused", "content_filter"):
+        return Reply(None, "refused")
+    if raw.finish == "too_long":
+        return Reply(None, "too_long")
+    answer = final_answer(raw.content or "")
+    if raw.finish == "length" or answer is None:
+        return Reply(None, "cut_off", (answer or "").strip())
+    return Reply(answer.strip()) if answer.strip() else Reply(None, "malformed")
+
+
+def read_vote(raw: RawReply | None) -> Vote:
+    reply = read_reply(raw)
+    if raw is None or reply.text is None:
+        return Vote("unknown", None, reply.status)
+    verdict = _verdict(reply.text)
+    mass = {"yes": 0.0, "no": 0.0}
+    # After reasoning, the first token is not the vote.
+    if not _THINK_END.search(raw.content or ""):
+        for token, log_probability in raw.first_token.items():
+            if (word := token.strip().lower()) in mass:
+                mass[word] += math.exp(log_probability)
+    total = sum(mass.values())
+    likeliest = max(raw.first_token, key=raw.first_token.__getitem__, default="")
+    if total and (verdict == "unknown" or likeliest.strip().lower() == verdict):
+        return Vote(verdict, mass["yes"] / total)
+    return Vote(verdict, {"yes": 1.0, "no": 0.0}.get(verdict))
+
+
+def _verdict(answer: str) -> Verdict:
+    found = _OPENING_VOTE.match(answer)
+    if not found or _NOT_A_VOTE.match(rest := answer[found.end() :]):
+        return "unknown"
+    if found[1].lower() == "yes":
+        return "yes"
+    return "unknown" if re.match(r" (?!it\b|the\b|this\b|because\b)\w", rest, re.I) else "no"
