@@ -1,0 +1,199 @@
+"""`load_labelled`: texts with one or several labels each, from any label set."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from datasets import Dataset
+
+from aura_qa.core.errors import InputError
+from aura_qa.core.hashing import digest
+from aura_qa.data.columns import Schema, cell_text, column_names, to_dataset
+from aura_qa.data.labelled_sets import KNOWN_SETS, text_records
+from aura_qa.data.sources import (
+    UNSPLIT,
+    Purpose,
+    Splits,
+    choose_split,
+    dataset_records,
+    open_splits,
+)
+from aura_qa.data.tables import Record
+
+_USUAL_NAMES = {
+    "id": ("id", "comment_id", "tweet_id", "text_id"),
+    "text": (
+        *("text", "sentence", "tweet", "comment", "utterance", "content", "message", "review"),
+        *("post", "body", "headline", "comment_text", "tweet_text"),
+    ),
+    "labels": (
+        *("labels", "label_text", "label_name", "label", "emotions", "emotion", "sentiment"),
+        *("categories", "category", "classes", "class", "tags", "tag", "target"),
+    ),
+    "group": ("group", "dialogue_id", "conversation_id", "thread_id"),
+}
+_TICKS = {"1", "1.0", "true", "yes", "y", "x"}
+_BLANKS = {"0", "0.0", "false", "no", "n", ""}
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"
+_NOT_A_LABEL = "example_very_unclear"  # a rater's flag in GoEmotions' raw files
+
+_log = logging.getLogger(__name__)
+
+
+def load_labelled(
+    source: str | Path,
+    *,
+    config: str | None = None,
+    split: str | None = None,
+    revision: str | None = None,
+    data_dir: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    purpose: Purpose | None = None,
+) -> Dataset:
+    """Load texts as `id`, `text`, `labels` (sorted, lower-case names) and any further columns.
+
+    `source` is a file, a folder, a Hub id or one of `KNOWN_SETS`. `columns` names columns that
+    are not recognised, as in `{"text": "Tweet"}`, or `{"labels": "joy,anger"}` for one 0/1 column
+    per label. With several splits and no `split`, `purpose` picks the one to train or to test on.
+    Rows without a text or a label are kept; each stage skips and counts them.
+    """
+    location = {"config": config, "revision": revision, "data_dir": data_dir}
+    splits = labelled_splits(source, columns=columns, **location)
+    records = splits[choose_split(source, splits, split, purpose)]()
+    return _labelled_dataset(records, str(source), columns or {})
+
+
+def labelled_splits(
+    source: str | Path, *, columns: Mapping[str, str] | None = None, **location: Any
+) -> Splits:
+    path = Path(source).expanduser()
+    for entry in KNOWN_SETS.values():
+        # Most published files have no header, so only their own reader makes sense of them.
+        published = path.parent.name == entry.folder and path.name in entry.files.values()
+        if published and entry.read and path.is_file():
+            return {UNSPLIT: partial(entry.read, path)}
+    schema = Schema(_USUAL_NAMES, (), columns or {})
+    return open_splits(source, KNOWN_SETS, schema.header_score, **location)
+
+
+def as_labelled(dataset: Dataset) -> Dataset:
+    """Bring any dataset with recognisable columns to the form that `load_labelled` gives."""
+    if not isinstance(dataset, Dataset):
+        raise InputError(
+            f"Expected a datasets.Dataset, not {type(dataset).__name__}; "
+            "pass one split of load_labelled."
+        )
+    return _labelled_dataset(dataset_records(dataset), "The dataset", {})
+
+
+def label_names(cell: Any) -> list[str]:
+    """The labels in a cell: a list, a printed list, or names between commas, bars or semicolons."""
+    return sorted(set(_label_parts(cell)))
+
+
+def _label_parts(cell: Any) -> list[str]:
+    if isinstance(cell, list):
+        parts = list(map(cell_text, cell))
+    else:
+        text = cell_text(cell)
+        if printed := re.fullmatch(r"\[(.*)\]|\((.*)\)|\{(.*)\}", text, re.DOTALL):
+            # NumPy prints its items with only a space between them.
+            inside = printed[1] or printed[2] or printed[3] or ""
+            text = re.sub(r"""(?<=['"])\s+(?=['"])|(?<=[\d.])\s+(?=\d)""", ",", inside)
+        parts = [part.strip().strip(_QUOTES) for part in re.split("[,;|\n]", text)]
+    # A column of numbers with one gap is often stored as floats.
+    names = (re.sub(r"^(-?\d+)\.0*$", r"\1", " ".join(part.lower().split())) for part in parts)
+    return list(filter(None, names))
+
+
+def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, str]) -> Dataset:
+    records = list(text_records(records))
+    if not records:
+        raise InputError(f"{source} has no rows; give data with at least one labelled text.")
+    names = column_names(records)
+    one_hot = _one_hot_columns(records, names, chosen, source)
+    if one_hot:
+        chosen = {role: name for role, name in chosen.items() if role != "labels"}
+        names = [name for name in names if name not in one_hot]
+    usual = {**_USUAL_NAMES, "labels": ()} if one_hot else _USUAL_NAMES
+    found = Schema(usual, ("text",) if one_hot else ("text", "labels"), chosen).resolve(
+        names, source
+    )
+
+    def texts(role: str) -> list[str]:
+        return [cell_text(record.get(found.get(role, ""))) for record in records]
+
+    if one_hot:
+        cells = [[name for name in one_hot if _mark(record, name) in _TICKS] for record in records]
+    else:
+        cells = [_label_parts(record.get(found["labels"])) for record in records]
+        _refuse_vectors(cells, found["labels"], source)
+    table: dict[str, Any] = {
+        "id": _distinct_ids(texts("id"), texts("text")),
+        "text": texts("text"),
+        "labels": pa.array(list(map(label_names, cells)), pa.list_(pa.string())),
+    }
+    if "group" in found:
+        table["group"] = [
+            group or id_ for group, id_ in zip(texts("group"), table["id"], strict=True)
+        ]
+    for name in names:
+        if name not in found.values():
+            extra = f"source_{name}" if name in _USUAL_NAMES else name
+            table[extra] = [record.get(name) for record in records]
+    return to_dataset(table)
+
+
+def _mark(record: Record, name: str) -> str:
+    return cell_text(record.get(name)).lower()
+
+
+def _one_hot_columns(
+    records: list[Record], names: Sequence[str], chosen: Mapping[str, str], source: str
+) -> list[str]:
+    """The columns that each stand for one label. There are none if one column holds the labels."""
+    found = Schema(_USUAL_NAMES, (), chosen).find(names)
+    if "labels" in found:
+        return []
+    marks = {name: {_mark(record, name) for record in records} for name in names}
+    binary = [name for name in names if marks[name] <= _TICKS | _BLANKS]
+    if "labels" in chosen:
+        listed = [name.strip() for name in chosen["labels"].split(",")]
+        if len(listed) > 1 and (wrong := [name for name in listed if name not in binary]):
+            raise InputError(f"{source} has no column {wrong[0]!r} of 0s and 1s; check its cells.")
+        return listed if len(listed) > 1 else []
+    binary = [name for name in binary if name not in (*found.values(), _NOT_A_LABEL)]
+    if len(binary) < 2:
+        return []
+    _log.warning(
+        "%s: reading the columns %s as labels; choose others with --column labels=A,B.",
+        source,
+        ", ".join(binary),
+    )
+    return binary
+
+
+def _refuse_vectors(cells: list[list[str]], name: str, source: str) -> None:
+    if all(len(cell) > 1 and set(cell) <= {"0", "1"} for cell in cells):
+        raise InputError(
+            f"Column {name!r} of {source} holds vectors of 0s and 1s, which name no labels; "
+            "list the names, or give each label a column."
+        )
+
+
+def _distinct_ids(given: list[str], texts: list[str]) -> list[str]:
+    """A row without an id gets a digest of its text, and repeats are numbered."""
+    ids = [id_ or digest(text) for id_, text in zip(given, texts, strict=True)]
+    taken, repeats = set(ids), Counter[str]()
+    for row, id_ in enumerate(ids):
+        repeats[id_] += 1
+        if repeats[id_] > 1:
+            while f"{id_}#{repeats[id_]}" in taken:
+                repeats[id_] += 1
+            ids[row] = f"{id_}#{repeats[id_]}"
+    return ids
