@@ -9,14 +9,25 @@ A token is a word. The server cuts a reply at the request's cap, as a real one d
 
 import asyncio
 import inspect
+import os
 import threading
 from collections.abc import Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import pytest
 from aiohttp import web
 
 CAPS = ("max_tokens", "max_completion_tokens")
+
+
+@pytest.fixture(autouse=True)
+def isolated_llms(monkeypatch, tmp_path_factory):
+    """An empty reply cache for each test, no real key, and no real host as the default."""
+    for name in [name for name in os.environ if name.startswith("OPENAI_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("OPENAI_BASE_URL", "unset")
+    monkeypatch.setenv("AURA_QA_CACHE", str(tmp_path_factory.mktemp("replies")))
 
 
 @dataclass(frozen=True)

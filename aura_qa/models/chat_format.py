@@ -3,19 +3,27 @@
 import re
 from collections.abc import Callable
 
+from jinja2 import TemplateError
+
 from aura_qa.models.loading import Model, Tokenizer
+from aura_qa.models.replies import Request
 
 _REPLY_MARK = "\ue002"
 
 
-def render_turn(tokenizer: Tokenizer, message: str) -> str:
+def render_turn(tokenizer: Tokenizer, message: str, system: str = "") -> str:
     """The chat template around one user message, up to where the reply starts."""
-    turn = [{"role": "user", "content": message}]
-    return str(
-        tokenizer.apply_chat_template(
-            turn, tokenize=False, add_generation_prompt=True, enable_thinking=False
+    turns = Request(message, system).messages()
+    try:
+        return str(
+            tokenizer.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
         )
-    )
+    except TemplateError:
+        if not system:
+            raise
+        return render_turn(tokenizer, f"{system}\n\n{message}")  # the template has no such role
 
 
 def end_of_turn_id(tokenizer: Tokenizer) -> int:

@@ -1,13 +1,18 @@
-"""Greedy decoding in which prompts share their common prefixes and finished rows cost nothing."""
+"""Decoding in which prompts share their common prefixes and finished rows cost nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaList
+from transformers import (
+    GenerationConfig,
+    LogitsProcessorList,
+    StoppingCriteria,
+    StoppingCriteriaList,
+)
 
 from aura_qa.core.journal import map_batches
 from aura_qa.models.loading import Model, evaluating
@@ -16,6 +21,8 @@ from aura_qa.models.prefix_tree import PrefixTree, sharing_batches
 from aura_qa.models.tree_attention import KeyValueStore, TreePass, supports_trees
 
 IsFinished = Callable[[list[int]], bool]
+# The next token of each of some prompts, given their indices and their logits.
+Choose = Callable[[list[int], Tensor], list[int]]
 
 _TREE_TOKENS, _TREE_SEQUENCES = 12_288, 192
 _PADDED_TOKENS = 4096
@@ -32,23 +39,50 @@ def generate_greedy(
     journal: Path | None = None,
 ) -> list[list[int]]:
     """Each prompt's continuation, up to and including the token at which `is_finished` holds."""
-    if supports_trees(model):
-        decode = _decode_tree
-        batches = sharing_batches(
-            prompts, max_tokens=_TREE_TOKENS, max_sequences=_TREE_SEQUENCES, room=max_new_tokens
-        )
-    else:
-        decode = _decode_padded
-        batches = length_batches([len(prompt) for prompt in prompts], _PADDED_TOKENS)
+    batches = _batches(model, prompts, max_new_tokens)
     with packed_execution(model), evaluating(model):
         replies = map_batches(
-            lambda batch: decode(model, batch, max_new_tokens, is_finished),
+            lambda batch: _decode(model, batch, max_new_tokens, is_finished, _likeliest),
             [[prompts[index] for index in batch] for batch in batches],
             description=description,
             journal=journal,
         )
     by_index = dict(zip((index for batch in batches for index in batch), replies, strict=True))
     return [by_index[index] for index in range(len(prompts))]
+
+
+def generate_each(
+    model: Model,
+    prompts: Sequence[list[int]],
+    *,
+    max_new_tokens: int,
+    is_finished: IsFinished,
+    choose: Choose,
+) -> Iterator[tuple[int, list[int]]]:
+    """Each prompt's index and continuation, batch by batch, with tokens picked by `choose`."""
+    for batch in _batches(model, prompts, max_new_tokens):
+
+        def choose_in_batch(rows: list[int], logits: Tensor, batch: list[int] = batch) -> list[int]:
+            return choose([batch[row] for row in rows], logits)
+
+        with packed_execution(model), evaluating(model):
+            part = [prompts[index] for index in batch]
+            replies = _decode(model, part, max_new_tokens, is_finished, choose_in_batch)
+        yield from zip(batch, replies, strict=True)
+
+
+def sample_tokens(logits: Tensor, temperatures: Sequence[float], draws: Sequence[float]) -> Tensor:
+    """A token for each row, where its draw from [0, 1) falls in the cumulative distribution.
+
+    With a stream of draws for each row, a reply does not depend on its neighbours in the batch.
+    """
+    tokens = logits.argmax(-1)
+    if warm := [row for row, temperature in enumerate(temperatures) if temperature > 0]:
+        scale, draw = torch.tensor([[temperatures[r], draws[r]] for r in warm]).to(logits.device).T
+        cumulative = (logits[warm].float() / scale[:, None]).softmax(-1).cumsum(-1)
+        place = (draw[:, None] * cumulative[:, -1:]).contiguous()
+        tokens[warm] = torch.searchsorted(cumulative, place)[:, 0]
+    return tokens
 
 
 def length_batches(lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
@@ -73,8 +107,35 @@ def read_prompts(model: Model, tree: PrefixTree, store: KeyValueStore) -> Tensor
     return torch.cat(logits)[torch.as_tensor(end_of_sequence)]
 
 
+def _likeliest(_: list[int], logits: Tensor) -> list[int]:
+    return logits.argmax(-1).tolist()
+
+
+def _batches(model: Model, prompts: Sequence[list[int]], max_new_tokens: int) -> list[list[int]]:
+    if not supports_trees(model):
+        return length_batches([len(prompt) for prompt in prompts], _PADDED_TOKENS)
+    return sharing_batches(
+        prompts, max_tokens=_TREE_TOKENS, max_sequences=_TREE_SEQUENCES, room=max_new_tokens
+    )
+
+
+def _decode(
+    model: Model,
+    prompts: Sequence[list[int]],
+    max_new_tokens: int,
+    is_finished: IsFinished,
+    choose: Choose,
+) -> list[list[int]]:
+    decode = _decode_tree if supports_trees(model) else _decode_padded
+    return decode(model, prompts, max_new_tokens, is_finished, choose)
+
+
 def _decode_tree(
-    model: Model, prompts: Sequence[list[int]], max_new_tokens: int, is_finished: IsFinished
+    model: Model,
+    prompts: Sequence[list[int]],
+    max_new_tokens: int,
+    is_finished: IsFinished,
+    choose: Choose,
 ) -> list[list[int]]:
     tree = PrefixTree(prompts)
     store = KeyValueStore(len(tree) + len(prompts) * max_new_tokens)
@@ -82,7 +143,7 @@ def _decode_tree(
     replies: list[list[int]] = [[] for _ in prompts]
     active = list(range(len(prompts)))
     for length in range(1, max_new_tokens + 1):
-        for index, token in zip(active, logits.argmax(-1).tolist(), strict=True):
+        for index, token in zip(active, choose(active, logits), strict=True):
             replies[index].append(token)
         active = [index for index in active if not is_finished(replies[index])]
         if not active or length == max_new_tokens:
@@ -109,7 +170,11 @@ class _Replies(StoppingCriteria):
 
 
 def _decode_padded(
-    model: Model, prompts: Sequence[list[int]], max_new_tokens: int, is_finished: IsFinished
+    model: Model,
+    prompts: Sequence[list[int]],
+    max_new_tokens: int,
+    is_finished: IsFinished,
+    choose: Choose,
 ) -> list[list[int]]:
     tokens = torch.nn.utils.rnn.pad_sequence(
         [torch.tensor(prompt) for prompt in prompts],
@@ -118,6 +183,11 @@ def _decode_padded(
         padding_side="right" if model.config.is_encoder_decoder else "left",
     ).to(model.device)
     collected = _Replies(len(prompts), is_finished)
+
+    def keep_chosen(_: Tensor, logits: Tensor) -> Tensor:
+        chosen = torch.tensor(choose(list(range(len(prompts))), logits), device=logits.device)
+        return torch.full_like(logits, -torch.inf).scatter(1, chosen[:, None], 0.0)
+
     # Spelt out, because a checkpoint's own settings fill in whatever is left unset.
     greedy = GenerationConfig(
         max_new_tokens=max_new_tokens,
@@ -133,6 +203,7 @@ def _decode_padded(
         input_ids=tokens.clamp(min=0),
         attention_mask=(tokens >= 0).long(),
         generation_config=greedy,
+        logits_processor=LogitsProcessorList([keep_chosen]),
         stopping_criteria=StoppingCriteriaList([collected]),
     )
     return collected.replies

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from aura_qa.models.llm import LLM, LLMPool, is_remote, open_llm
-from aura_qa.models.replies import Status
+from aura_qa.models.replies import Status, Vote
 from aura_qa.models.replies import Verdict as Verdict
 
 
@@ -68,3 +68,17 @@ def load_judge(
         if is_nli_model(str(judge)):
             return NLIJudge(str(judge), pool, prompts=prompts)
     return ChatJudge(open_llm(judge, pool), prompts=prompts)
+
+
+def judgement_from_votes(votes: Mapping[str, Vote], suggested: str | None) -> Judgement:
+    return Judgement(
+        {label: vote.probability for label, vote in votes.items()},
+        {label: vote.verdict for label, vote in votes.items()},
+        suggested,
+        {label: vote.status for label, vote in votes.items() if vote.status != "ok"},
+    )
+
+
+def is_neutral(label: str) -> bool:
+    """Whether the label stands for no emotion, which needs a question of its own."""
+    return label.lower().replace("_", " ") in ("neutral", "no emotion")

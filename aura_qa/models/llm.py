@@ -27,6 +27,7 @@ Parsed = TypeVar("Parsed", Reply, Vote)
 
 class Backend(Protocol):
     identity: dict[str, Any]
+    usage: Usage
 
     def count_input(self, request: Request) -> int: ...
 
@@ -43,8 +44,8 @@ class LLM:
     settings.
     """
 
-    def __init__(self, name: str, backend: Backend, usage: Usage, flags: LLMFlags) -> None:
-        self.name, self.usage, self.identity = name, usage, backend.identity
+    def __init__(self, name: str, backend: Backend, flags: LLMFlags) -> None:
+        self.name, self.usage, self.identity = name, backend.usage, backend.identity
         self.dry_run = flags.dry_run
         self._backend, self._cache_path = backend, cache_path(flags.cache_dir)
         self._planned: set[str] = set()
@@ -96,6 +97,8 @@ class LLM:
                         bar.update()
 
                     self._backend.run(list(missing.values()), yes_no, deliver)
+        rejected = {name for raw in found.values() for name in raw.rejected}
+        self.usage.adaptations = sorted({*self.usage.adaptations, *rejected})
         parsed = [read(found.get(key)) for key in keys]
         self.usage.statuses.update(one.status for one in parsed)
         return parsed
@@ -115,10 +118,12 @@ class LLMPool:
             return model
         name = str(model)
         if name not in self._llms:
-            usage = Usage()
-            self._llms[name] = LLM(name, self._backend(name, usage), usage, self.flags)
-            self._budget.usages.append(usage)
+            self._llms[name] = LLM(name, self._backend(name), self.flags)
         return self._llms[name]
+
+    def add(self, name: str, backend: Backend) -> LLM:
+        """Put another kind of model behind the cache and the counts."""
+        return self._llms.setdefault(name, LLM(name, backend, self.flags))
 
     def usage(self) -> dict[str, dict[str, Any]]:
         """Each model's `Usage` and cost, for results.json."""
@@ -137,7 +142,8 @@ class LLMPool:
                 f"{name}: {usage.calls:,} calls and {usage.cached:,} cached replies; {about}"
                 f"{usage.input_tokens:,} tokens in and {up_to}{usage.output_tokens:,} out{cost}."
             )
-            if self.flags.dry_run and (room := usage.calls * self.flags.reasoning_tokens):
+            room = usage.calls * self.flags.reasoning_tokens
+            if self.flags.dry_run and is_remote(name) and room:
                 more = f", costing {usage.cost_of(0, room):.4f}" if usage.price else ""
                 line += f" Reasoning or long replies can add up to {room:,} tokens{more}."
             if usage.adaptations:
@@ -145,7 +151,7 @@ class LLMPool:
             lines.append(line)
         return "\n".join(lines)
 
-    def _backend(self, name: str, usage: Usage) -> Backend:
+    def _backend(self, name: str) -> Backend:
         # Late, so that a server's user does not wait for torch, nor a local one for openai.
         if not is_remote(name):
             from aura_qa.models.local_chat import LocalChat
@@ -157,9 +163,10 @@ class LLMPool:
         model, server = find_server(name.removeprefix(REMOTE))
         prices = self.flags.prices()
         spellings = (name, name.removeprefix(REMOTE), model, None)
-        usage.price = next((prices[one] for one in spellings if one in prices), None)
-        if self.flags.max_cost is not None and usage.price is None:
+        price = next((prices[one] for one in spellings if one in prices), None)
+        if self.flags.max_cost is not None and price is None:
             raise InputError(f"--max-cost needs the price of {name}; give it as --price 2.5/10.")
+        self._budget.usages.append(usage := Usage(price))
         return RemoteChat(model, server, self.flags, usage, self._budget)
 
 

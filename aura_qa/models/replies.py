@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 Status = Literal["ok", "cut_off", "refused", "malformed", "too_long", "planned"]
 Verdict = Literal["yes", "no", "unknown"]
@@ -61,7 +61,8 @@ class RawReply:
     """A reply before parsing, which is what the cache keeps.
 
     `finish` is a server's finish reason, or one of `refused`, `malformed` and `too_long`.
-    `first_token` has the log probabilities of the likeliest first tokens.
+    `first_token` has the log probabilities of the likeliest first tokens, and `rejected` the
+    parameters that the server would not take.
     """
 
     content: str | None
@@ -69,6 +70,7 @@ class RawReply:
     input_tokens: int = 0
     output_tokens: int = 0
     first_token: Mapping[str, float] = field(default_factory=dict)
+    rejected: Sequence[str] = ()
 
 
 def final_answer(content: str) -> str | None:
@@ -77,13 +79,17 @@ def final_answer(content: str) -> str | None:
     return None if _THINK_START.search(answer) else answer
 
 
+def has_reasoning(content: str) -> bool:
+    return bool(_THINK_START.search(content) or _THINK_END.search(content))
+
+
 def read_reply(raw: RawReply | None) -> Reply:
     if raw is None:
         return Reply(None, "planned")
     if raw.finish in ("refused", "content_filter"):
         return Reply(None, "refused")
-    if raw.finish == "too_long":
-        return Reply(None, "too_long")
+    if raw.finish in ("too_long", "malformed"):
+        return Reply(None, cast(Status, raw.finish))
     answer = final_answer(raw.content or "")
     if raw.finish == "length" or answer is None:
         return Reply(None, "cut_off", (answer or "").strip())
@@ -97,7 +103,7 @@ def read_vote(raw: RawReply | None) -> Vote:
     verdict = _verdict(reply.text)
     mass = {"yes": 0.0, "no": 0.0}
     # After reasoning, the first token is not the vote.
-    if not _THINK_END.search(raw.content or ""):
+    if not has_reasoning(raw.content or ""):
         for token, log_probability in raw.first_token.items():
             if (word := token.strip().lower()) in mass:
                 mass[word] += math.exp(log_probability)
