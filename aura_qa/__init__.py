@@ -7,7 +7,9 @@ from aura_qa.core.emotions import EMOTIONS as EMOTIONS
 from aura_qa.core.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from aura_qa.data.labelled import load_labelled as load_labelled
     from aura_qa.data.qa import load_qa as load_qa
+    from aura_qa.geometry.extraction import attention_geometry as attention_geometry
     from aura_qa.metrics.loading import load_metric as load_metric
     from aura_qa.reading.evaluation import evaluate_qa as evaluate_qa
     from aura_qa.tones.rewriting import rewrite as rewrite
@@ -21,7 +23,9 @@ _MODULES = {
     "EmotionRegularizedConfig": "trainers.config",
     "EmotionRegularizedTrainer": "trainers.trainer",
     "EmotionSubspace": "trainers.subspace",
+    "attention_geometry": "geometry.extraction",
     "evaluate_qa": "reading.evaluation",
+    "load_labelled": "data.labelled",
     "load_metric": "metrics.loading",
     "load_qa": "data.qa",
     "pair_loss": "trainers.loss",

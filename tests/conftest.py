@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from aura_qa import load_qa
+from tests.loopback import isolated_llms  # noqa: F401
 from tests.tiny_models import save_tiny_model, tiny_tokenizer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

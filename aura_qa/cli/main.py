@@ -10,6 +10,7 @@ COMMANDS = {
     "subspace": "fit and validate a model's emotion subspace",
     "train": "train a reader that tone does not sway",
     "evaluate": "score a model's answers, overall and per emotion",
+    "geometry": "measure attention geometry, and relate it to accuracy and emotion",
 }
 
 

@@ -33,3 +33,8 @@ def canonical_emotion(name: str) -> str:
     """`Happy` becomes `joy`. Other names are only lower-cased, so users keep their own tones."""
     name = name.strip().lower()
     return _ALIASES.get(name, name)
+
+
+def emotion_names(emotion: str) -> tuple[str, ...]:
+    """An emotion's own name, then its aliases."""
+    return (emotion, *(alias for alias, meant in _ALIASES.items() if meant == emotion))

@@ -21,11 +21,12 @@ from aura_qa.data.sources import (
     Splits,
     choose_split,
     dataset_records,
+    held_out_splits,
     open_splits,
 )
 from aura_qa.data.tables import Record
 
-_USUAL_NAMES = {
+USUAL_NAMES = {
     "id": ("id", "qid", "question_id"),
     "context": ("context", "passage", "paragraph", "tweet", "document", "story", "text"),
     "question": ("question", "query"),
@@ -92,17 +93,31 @@ def load_qa(
     `split`, `purpose` picks the one to train or to test on. Incomplete rows are kept; each stage
     skips and counts those that it cannot use.
     """
-    splits = qa_splits(source, config=config, revision=revision, data_dir=data_dir, columns=columns)
+    location = {"config": config, "revision": revision, "data_dir": data_dir}
+    splits = qa_splits(source, schema=_schema(columns), **location)
     records = splits[choose_split(source, splits, split, purpose)]()
     return qa_dataset(records, str(source), columns)
 
 
-def qa_splits(
-    source: str | Path, *, columns: Mapping[str, str] | None = None, **location: Any
-) -> Splits:
+def load_train_and_test(
+    source: str | Path,
+    *,
+    split: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    **location: Any,
+) -> tuple[Dataset, Dataset | None]:
+    """The split to train on, and the source's test or validation split if it has another."""
+    splits = qa_splits(source, schema=_schema(columns), **location)
+    train = choose_split(source, splits, split, "train")
+    names = [train, *(name for name in held_out_splits(splits) if name != train)][:2]
+    loaded = [qa_dataset(splits[name](), str(source), columns) for name in names]
+    return loaded[0], loaded[1] if len(loaded) > 1 else None
+
+
+def qa_splits(source: str | Path, *, schema: Schema, **location: Any) -> Splits:
     if source == SAMPLE:
         return sample_splits()
-    return open_splits(source, KNOWN_SETS, _schema(columns).header_score, **location)
+    return open_splits(source, KNOWN_SETS, schema.header_score, **location)
 
 
 def as_qa(dataset: Dataset) -> Dataset:
@@ -157,13 +172,13 @@ def qa_dataset(
     table["group"] = _filled_groups(table["group"], table["id"], contexts, tones)
     for name in names:
         if name not in found.values():
-            extra = f"source_{name}" if name in _USUAL_NAMES else name
+            extra = f"source_{name}" if name in USUAL_NAMES else name
             table[extra] = [record.get(name) for record in records]
     return to_dataset(table)
 
 
 def _schema(columns: Mapping[str, str] | None) -> Schema:
-    return Schema(_USUAL_NAMES, _REQUIRED, columns or {})
+    return Schema(USUAL_NAMES, _REQUIRED, columns or {})
 
 
 def _distinct_ids(ids: list[str], questions: list[str], tones: list[str]) -> list[str]:

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from datasets import Dataset
+
 from aura_qa.core.report import Plot, Report, Table
 from aura_qa.core.statistics import Estimate, format_percent
 from aura_qa.data.qa import describe_counts
+from aura_qa.data.tables import Record
 from aura_qa.metrics.answers import SCORES
 from aura_qa.reading.evaluation import QAResult
 
@@ -31,6 +34,10 @@ def score_cells(metrics: Metrics) -> list[str]:
 def slices(metrics: Metrics, by: str) -> dict[str, Metrics]:
     """The per-`emotion` or per-`tone` metrics; empty if the rows had no such column."""
     return dict(metrics.get(f"per_{by}", {}))
+
+
+def example_rows(rows: Dataset) -> list[Record]:
+    return list(rows.shuffle(seed=0).select(range(min(_EXAMPLES, len(rows)))).to_list())
 
 
 def exact_match_plot(by: str, readers: Mapping[str, Metrics]) -> Plot:
@@ -72,9 +79,9 @@ def evaluation_report(result: QAResult, model: str) -> Report:
     for by in ("emotion", "tone"):
         parts |= {f"{by}: {name}": part for name, part in slices(metrics, by).items()}
     scores = [(name, part["scored"], *score_cells(part)) for name, part in parts.items()]
-    shown = result.rows.shuffle(seed=0).select(range(min(_EXAMPLES, len(result.rows))))
     examples = [
-        (row["question"], " | ".join(row["answers"]), row["prediction"], row["f1"]) for row in shown
+        (row["question"], " | ".join(row["answers"]), row["prediction"], row["f1"])
+        for row in example_rows(result.rows)
     ]
     return Report(
         f"Reading accuracy of {model}",

@@ -1,0 +1,96 @@
+"""A batch's loss terms, as sums that add up across batches and processes."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from aura_qa.core.errors import InputError
+from aura_qa.models.loading import Model
+from aura_qa.models.sites import recording
+from aura_qa.trainers.batches import Comparisons, PairBatch
+from aura_qa.trainers.loss import token_losses
+
+# Each logged figure, and the count that its sum is divided by.
+_FIGURES = {
+    "answer_loss": "answer_tokens",
+    "token_accuracy": "answer_tokens",
+    "pair_loss": "pairs",
+    "unrelated_pair_loss": "unrelated_pairs",
+    "coverage": "pairs",
+    "pooled_share": "pairs",
+}
+SUMS = (*_FIGURES, "answer_tokens", "pairs", "unrelated_pairs")
+
+
+class Terms(NamedTuple):
+    """Two differentiable sums, the likeliest tokens, and the detached `SUMS`."""
+
+    answer_loss: Tensor
+    pair_loss: Tensor
+    predictions: Tensor
+    sums: Tensor
+
+
+@dataclass(frozen=True)
+class Objective:
+    """With a `pair_weight` of 0 the pair loss is still measured, but has no gradient."""
+
+    sites: Sequence[nn.Module]
+    basis: Tensor
+    mean: Tensor
+    pair_weight: float
+    alpha: float
+    beta: float
+
+    def terms(self, model: Model, batch: PairBatch) -> Terms:
+        """Only `model`'s own forward is called, so DDP and FSDP wrappers work."""
+        device = self.basis.device
+        with recording(self.sites if batch.related else ()) as states:
+            logits = batch.pack.logits(model, batch.predictors, device)
+        tokens = [token for reply in batch.replies for token in reply]
+        labels = torch.tensor(tokens, dtype=torch.long, device=logits.device)
+        answer_loss = nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
+        with nullcontext() if self.pair_weight else torch.no_grad():
+            pair_loss = self._compare(states, batch.related)
+        if self.pair_weight and states and logits.requires_grad and not pair_loss.requires_grad:
+            raise InputError(
+                "The pair loss reaches no trainable weight; choose layers at or above the "
+                "trainable ones, and do not checkpoint with use_reentrant=True."
+            )
+        with torch.no_grad():
+            predictions = logits.argmax(-1)
+            sums = {
+                "answer_loss": answer_loss,
+                "token_accuracy": (predictions == labels).sum(),
+                "pair_loss": pair_loss,
+                "unrelated_pair_loss": self._compare(states, batch.unrelated),
+                "coverage": sum(match.coverage for match in batch.alignments),
+                "pooled_share": sum(match.pooled for match in batch.alignments),
+                "answer_tokens": len(labels),
+                "pairs": len(batch.alignments),
+                "unrelated_pairs": batch.unrelated.pairs if batch.unrelated else 0,
+            }
+            stacked = torch.stack([torch.as_tensor(sums[name]).to(self.mean) for name in SUMS])
+        return Terms(answer_loss.to(device), pair_loss, predictions, stacked)
+
+    def _compare(self, states: list[Tensor], pairs: Comparisons | None) -> Tensor:
+        if pairs is None:
+            return self.mean.new_zeros(())
+        first, second = pairs.first.means(states), pairs.second.means(states)
+        losses = token_losses(
+            first, second, self.basis, self.mean, alpha=self.alpha, beta=self.beta
+        )
+        return (losses * pairs.weights.to(losses.device)).sum().to(self.mean.device)
+
+
+def figures(sums: Tensor) -> dict[str, float]:
+    """The means behind `SUMS`. A figure that nothing was counted for is left out."""
+    total = dict(zip(SUMS, sums.tolist(), strict=True))
+    means = {name: total[name] / total[count] for name, count in _FIGURES.items() if total[count]}
+    if means.get("unrelated_pair_loss"):
+        means["pair_ratio"] = means["pair_loss"] / means["unrelated_pair_loss"]
+    return means
