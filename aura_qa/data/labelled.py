@@ -91,6 +91,11 @@ def as_labelled(dataset: Dataset) -> Dataset:
     return _labelled_dataset(dataset_records(dataset), "The dataset", {})
 
 
+def label_problem(row: Mapping[str, Any]) -> str | None:
+    """Why a labelled row cannot be judged or trained on, if it cannot."""
+    return "no_text" if not row["text"] else None if row["labels"] else "no_label"
+
+
 def label_names(cell: Any) -> list[str]:
     """The labels in a cell: a list, a printed list, or names between commas, bars or semicolons."""
     return sorted(set(_label_parts(cell)))

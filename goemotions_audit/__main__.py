@@ -1,0 +1,4 @@
+from goemotions_audit.cli.main import main
+
+if __name__ == "__main__":
+    main()
