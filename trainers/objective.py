@@ -80,11 +80,22 @@ class Objective:
     def _compare(self, states: list[Tensor], pairs: Comparisons | None) -> Tensor:
         if pairs is None:
             return self.mean.new_zeros(())
-        first, second = pairs.first.means(states), pairs.second.means(states)
-        losses = token_losses(
-            first, second, self.basis, self.mean, alpha=self.alpha, beta=self.beta
-        )
-        return (losses * pairs.weights.to(losses.device)).sum().to(self.mean.device)
+        # A layer at a time stays in a CPU's cache; all at once makes the fewest GPU launches.
+        step = 1 if self.mean.is_cpu else len(states)
+        total = self.mean.new_zeros(())
+        for start in range(0, len(states), step):
+            layers = slice(start, start + step)
+            first, second = pairs.first.means(states[layers]), pairs.second.means(states[layers])
+            losses = token_losses(
+                first,
+                second,
+                self.basis[layers],
+                self.mean[layers],
+                alpha=self.alpha,
+                beta=self.beta,
+            )
+            total = total + (losses * pairs.weights.to(losses.device)).sum().to(total.device)
+        return total * step / len(states)
 
 
 def figures(sums: Tensor) -> dict[str, float]:

@@ -1,7 +1,7 @@
-"""Linear layers through oneDNN on CPUs with AVX-512.
+"""Linear layers, with their LoRA updates, through oneDNN on CPUs with AVX-512.
 
-torch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN ships
-in the same wheel and uses it on both makes. `torch.backends.mkldnn.enabled = False` turns this off.
+torch sends float32 products to MKL, which is slow on AMD processors. oneDNN ships in the same
+wheel and uses AVX-512 on any make. `torch.backends.mkldnn.enabled = False` turns this off.
 """
 
 from collections.abc import Iterator
@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from peft.tuners.lora.layer import Linear as LoraLinear
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-# Below this many weights, as in LoRA's factors, the call costs more than it saves.
+# Below this many weights, the call costs more than it saves.
 _SMALLEST_WEIGHT = 65_536
 
 
@@ -40,42 +41,89 @@ def _available() -> bool:
 
 
 def _qualifies(module: Any) -> bool:
+    if "forward" in vars(module):
+        return False
+    if type(module) is LoraLinear:
+        return _qualifies(module.base_layer) and _is_plain_lora(module)
     return (
         type(module) in (nn.Linear, Conv1D)
-        and "forward" not in vars(module)
-        and type(module.weight) is nn.Parameter
-        and module.weight.is_cpu
-        and module.weight.dtype == torch.float32
+        and _is_whole_float32(module.weight)
         and module.weight.numel() >= _SMALLEST_WEIGHT
     )
 
 
-def _forward(layer: Any, states: Tensor) -> Any:
-    if torch.is_autocast_enabled("cpu") or not states.numel():
-        return type(layer).forward(layer, states)
-    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
-    if torch.is_grad_enabled():
-        return _Linear.apply(states, weight, layer.bias)  # type: ignore[no-untyped-call]
-    return _product(states, weight, layer.bias)
+def _is_whole_float32(weight: Tensor) -> bool:
+    """False for quantised and sharded weights, which are subclasses."""
+    return type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32
+
+
+def _is_plain_lora(layer: Any) -> bool:
+    """One active adapter that adds `scaling * B A x` and does nothing else."""
+    if layer.merged or layer.disable_adapters or layer.lora_variant:
+        return False
+    if len(layer.active_adapters) != 1 or (name := layer.active_adapters[0]) not in layer.lora_A:
+        return False
+    return (
+        type(layer.lora_dropout[name]) is nn.Identity
+        and layer.lora_B[name].bias is None
+        and _is_whole_float32(layer.lora_A[name].weight)
+    )
+
+
+def _forward(layer: Any, states: Tensor, **options: Any) -> Any:
+    if options or torch.is_autocast_enabled("cpu") or not states.numel():
+        return type(layer).forward(layer, states, **options)
+    base, down, up, scaling = layer, None, None, 0.0
+    if type(layer) is LoraLinear:
+        name = layer.active_adapters[0]
+        base, scaling = layer.base_layer, layer.scaling[name]
+        down, up = layer.lora_A[name].weight, layer.lora_B[name].weight
+    weight = base.weight.T if isinstance(base, Conv1D) else base.weight
+    if down is None and not torch.is_grad_enabled():
+        return _product(states, weight, base.bias)
+    return _Linear.apply(states, weight, base.bias, down, up, scaling)  # type: ignore[no-untyped-call]
 
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    """`states @ weight.T + bias`."""
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
 
 
+def _rows(tensor: Tensor) -> Tensor:
+    return tensor.reshape(-1, tensor.shape[-1])
+
+
 class _Linear(torch.autograd.Function):
+    """`x Wᵀ + b + scaling (x downᵀ) upᵀ`. The update is added in place, in both directions."""
+
     @staticmethod
-    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
-        ctx.save_for_backward(states if ctx.needs_input_grad[1] else None, weight)
-        return _product(states, weight, bias)
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        states, weight, bias, down, up, ctx.scaling = inputs
+        output, narrow = _product(states, weight, bias), None
+        if down is not None:
+            narrow = _product(_rows(states), down).mul_(ctx.scaling)
+            _rows(output).addmm_(narrow, up.T)
+        needs_states = ctx.needs_input_grad[1] or ctx.needs_input_grad[3]
+        ctx.save_for_backward(states if needs_states else None, weight, down, up, narrow)
+        return output
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        states, weight = ctx.saved_tensors
-        for_states, for_weight, for_bias = ctx.needs_input_grad
-        rows = gradients[0].reshape(-1, len(weight))
+        states, weight, down, up, narrow = ctx.saved_tensors
+        for_states, for_weight, for_bias, for_down, for_up, _ = ctx.needs_input_grad
+        wide = _rows(gradients[0])
+        to_states = _product(gradients[0], weight.T) if for_states else None
+        to_down = None
+        if down is not None:
+            to_narrow = _product(wide, up.T).mul_(ctx.scaling)
+            to_down = to_narrow.T @ _rows(states) if for_down else None
+            if to_states is not None:
+                _rows(to_states).addmm_(to_narrow, down)
         return (
-            _product(gradients[0], weight.T) if for_states else None,
-            _product(rows.T, states.reshape(len(rows), -1).T) if for_weight else None,
-            rows.sum(0) if for_bias else None,
+            to_states,
+            _product(wide.T, _rows(states).T) if for_weight else None,
+            wide.sum(0) if for_bias else None,
+            to_down,
+            (narrow.T @ wide).T if for_up else None,
+            None,
         )

@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from peft import LoraConfig, get_peft_model
 
 from aura_qa.models import generation, tree_attention
 from aura_qa.models.generation import generate_greedy
@@ -95,14 +96,22 @@ def test_the_model_is_as_it_was_after_an_exception():
     assert all(module.training and "forward" not in vars(module) for module in model.modules())
 
 
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize("lora", [None, {}, {"use_dora": True}, {"use_rslora": True}])
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
-def test_fast_linear_layers_give_the_plain_values_and_gradients(architecture):
-    model = tiny_model(architecture, hidden_size=256, initializer_range=0.02)
+def test_fast_linear_layers_give_the_plain_values_and_gradients(architecture, lora):
+    model = tiny_model(architecture, hidden_size=256, head_dim=64, initializer_range=0.02)
+    if lora is not None:
+        config = LoraConfig(
+            target_modules="all-linear", init_lora_weights=False, lora_alpha=3, **lora
+        )
+        model = get_peft_model(model, config)
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
     ids = torch.tensor([branching_sequences()[0]])
 
     def loss_and_gradients():
         loss = model(ids, labels=ids).loss
-        return [loss, *torch.autograd.grad(loss, list(model.parameters()))]
+        return [loss, *torch.autograd.grad(loss, trained)]
 
     with fast_linear(model):
         fast = loss_and_gradients()

@@ -1,0 +1,86 @@
+"""`evaluate_qa` against batched `generate` on the same prompts.
+
+    python -m benchmarks.evaluation squad --limit 200
+
+The peer gets the prompts sorted by length, and its best of several batch sizes.
+"""
+
+import argparse
+import time
+
+import torch
+from datasets import disable_progress_bars
+
+from aura_qa import evaluate_qa, load_qa
+from aura_qa.data.groups import sample_groups
+from aura_qa.models.loading import load_model
+from aura_qa.reading.answering import MAX_ANSWER_TOKENS
+from aura_qa.reading.prompt import QAPrompt
+from benchmarks.measuring import in_fresh_process, peak_megabytes, show
+
+
+def batched_generate(model, tokenizer, rows, batch_size):
+    prompts = [
+        one.ids.tolist() for one in QAPrompt(tokenizer).encode(rows["context"], rows["question"])
+    ]
+    order = sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
+    seq2seq = model.config.is_encoder_decoder
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    answers = {}
+    for start in range(0, len(order), batch_size):
+        batch = order[start : start + batch_size]
+        inputs = tokenizer.pad(
+            {"input_ids": [prompts[row] for row in batch]},
+            padding_side="right" if seq2seq else "left",
+            return_tensors="pt",
+        ).to(model.device)
+        output = model.generate(**inputs, max_new_tokens=MAX_ANSWER_TOKENS, do_sample=False)
+        new = output if seq2seq else output[:, inputs["input_ids"].shape[1] :]
+        for row, text in zip(
+            batch, tokenizer.batch_decode(new, skip_special_tokens=True), strict=True
+        ):
+            answers[row] = text.strip().partition("\n")[0].strip()
+    return [answers[row] for row in range(len(prompts))]
+
+
+def measure(options, batch_size, onednn):
+    disable_progress_bars()
+    torch.backends.mkldnn.enabled = onednn
+    rows = sample_groups(load_qa(options.data, split=options.split), options.limit)
+    model, tokenizer = load_model(options.model)
+
+    def answer(rows):
+        if batch_size:
+            return batched_generate(model, tokenizer, rows.to_dict(), batch_size)
+        return evaluate_qa(model, rows, tokenizer=tokenizer).rows.to_dict()["prediction"]
+
+    answer(rows.select([0]))
+    start = time.perf_counter()
+    answers = answer(rows)
+    return len(rows) / (time.perf_counter() - start), peak_megabytes(), answers
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--limit", type=int, default=200)
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 32])
+    options = parser.parse_args()
+    contenders = {"ours": (None, True), "ours without oneDNN": (None, False)}
+    contenders |= {f"generate, batch {size}": (size, True) for size in options.batch_sizes}
+    results = {name: in_fresh_process(measure, options, *how) for name, how in contenders.items()}
+    best, _, expected = max(result for name, result in results.items() if "generate" in name)
+    show(
+        f"Evaluation on {len(expected)} questions of {options.data}",
+        ("Contender", "Questions/s", "Times the best peer", "Peak MB", "Same answers"),
+        [
+            (name, speed, speed / best, megabytes, sum(map(str.__eq__, answers, expected)))
+            for name, (speed, megabytes, answers) in results.items()
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
