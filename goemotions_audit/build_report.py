@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from aura_qa.core.report import Plot, Report, Table
-from aura_qa.core.statistics import format_percent, grouped_mean
+from aura_qa.core.statistics import format_percent
 from aura_qa.data.qa import describe_counts
 from goemotions_audit.additions import ADDED
 from goemotions_audit.config_names import KINDS, RS, split_config
-from goemotions_audit.judging import context_of, verdicts_by_label
+from goemotions_audit.judging import absent_share, context_of, verdicts_by_label
 from goemotions_audit.rows import Row, label_set, public_name
 from goemotions_audit.variants import UNCHANGED, Auditor, Build, Plan
 from goemotions_audit.word_analysis import ORDERS, SIDES, word_analysis
@@ -58,14 +58,12 @@ def _llm_results(
     for row in written.values():
         for label in row["labels"]:
             statuses[label][row["status"]] += 1
-    # RS alone, because judging stops on a count of absent rows and would bias a share of them all.
-    absent = [context == "absent" for context in contexts[: plan.size]]
-    groups = [row.get("group", row["id"]) for row in plan.rows[: plan.size]]
     return {
         "model": public_name(auditor.llm.name),
         "judge": public_name(auditor.judge.name),
         "judged": Counter(contexts),
-        "absent_share": grouped_mean(absent, groups),
+        # On RS alone: judging stops at a count of absent rows, which would bias a share of all.
+        "absent_share": absent_share(plan.rows[: plan.size], contexts[: plan.size]),
         "verdicts_by_label": verdicts_by_label(judgements),
         "written": Counter(row["status"] for row in written.values()),
         "written_by_label": dict(sorted(statuses.items())),
@@ -114,15 +112,17 @@ def _failures(statuses: Mapping[str, int]) -> dict[str, int]:
 
 def _llm_summary(results: Results, slug: str) -> list[str]:
     part, found = results["llms"][slug], results["configs"][f"{slug}-ca"]["rows"]
-    lines = [
-        f"{part['judge']} finds context lacking in {format_percent(part['absent_share'])} percent "
-        f"of {results['size']:,} random rows."
-    ]
+    lines = []
+    if share := part["absent_share"]:
+        lines.append(
+            f"{part['judge']} finds context lacking in {format_percent(share)} percent of "
+            f"{results['size']:,} random rows."
+        )
     if unknown := part["judged"]["unknown"]:
-        lines.append(f"It gave no verdict on {unknown:,} rows, which do not count as lacking it.")
+        lines.append(f"{part['judge']} gave no verdict on {unknown:,} rows, which stay out of CA.")
     if found < results["size"] < results["source_rows"]:
         lines.append(
-            f"Only {found:,} of all {results['source_rows']:,} rows lack it, so CA is short."
+            f"Only {found:,} of {part['judged'].total():,} judged rows lack it, so CA is short."
         )
     failed = _failures(part["written"])
     lines.append(

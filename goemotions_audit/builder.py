@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
 from datasets import ArrowBasedBuilder, Dataset, DatasetInfo, SplitGenerator
 from datasets.builder import Key
 
@@ -34,9 +35,17 @@ class VariantBuilder(ArrowBasedBuilder):  # type: ignore[misc]
             yield Key(0, number), table
 
 
+def config_file(name: str) -> str:
+    return f"data/{name}.parquet"
+
+
+def read_parquet(path: Path) -> Dataset:
+    return Dataset(pq.read_table(path))
+
+
 def write_configs(folder: Path, configs: Mapping[str, Dataset], **facts: Any) -> None:
     """Write data/NAME.parquet for each config, and the card that `facts` fill in."""
-    files = {name: f"data/{name}.parquet" for name in configs}
+    files = {name: config_file(name) for name in configs}
     for name, rows in configs.items():
         if len(rows):
             _build_parquet(name, rows, folder / files[name])

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from aura_qa.core.statistics import Estimate, grouped_mean
 from aura_qa.models.judges import Judge, Judgement, RowJudge, load_judge
 from aura_qa.models.llm import LLM, LLMPool
 from aura_qa.models.prompts import PromptSource
@@ -37,7 +39,12 @@ def choose_judge(
     return load_judge(judge or NLI_MODEL, pool, prompts=prompts)
 
 
-def prepare_judge(judge: Judge, rows: Sequence[Row]) -> RowJudge:
+def prepare_judge(judge: Judge, rows: Sequence[Row], journal: Path | None) -> RowJudge:
+    """`journal` keeps the out-of-fold judge's progress. The others have the reply cache."""
+    if journal and judge.name == OUT_OF_FOLD:
+        from goemotions_audit.out_of_fold import OutOfFoldJudge
+
+        judge = replace(judge, journal=journal) if isinstance(judge, OutOfFoldJudge) else judge
     texts, labels = [row["text"] for row in rows], [row["labels"] for row in rows]
     return judge.prepare(texts, labels, label_set(rows))
 
@@ -46,6 +53,20 @@ def context_of(judgement: Judgement) -> Context:
     """One no makes the context absent. A reply that is neither yes nor no never counts as no."""
     verdicts = set(judgement.verdicts.values())
     return "absent" if "no" in verdicts else "present" if verdicts == {"yes"} else "unknown"
+
+
+def is_planned(judgement: Judgement) -> bool:
+    """Whether a dry run counted the row's calls in place of making them."""
+    return "planned" in judgement.failures.values()
+
+
+def absent_share(rows: Sequence[Row], contexts: Sequence[Context | None]) -> Estimate | None:
+    """Of the rows with a verdict, the share that lacks context."""
+    known = [
+        (row, one) for row, one in zip(rows, contexts, strict=True) if one in ("present", "absent")
+    ]
+    groups = [row.get("group", row["id"]) for row, _ in known]
+    return grouped_mean([one == "absent" for _, one in known], groups) if known else None
 
 
 def verdict_columns(

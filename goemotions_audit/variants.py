@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from datasets import Dataset, concatenate_datasets
@@ -23,6 +24,7 @@ from goemotions_audit.judging import (
     JudgeSource,
     choose_judge,
     context_of,
+    is_planned,
     prepare_judge,
     verdict_columns,
 )
@@ -147,23 +149,18 @@ def plan_build(
     return Plan(dataset.select(order), rows, skipped, auditors, size, writing, controls)
 
 
-def run_build(plan: Plan) -> Build:
+def run_build(plan: Plan, journal: Path | None = None) -> Build:
     configs = {RS: _config(plan, range(plan.size), {}, None, [])}
-    by_judge: dict[int, list[Judgement]] = {}
-    judged = []
-    for auditor in plan.auditors:
-        if id(auditor.judge) not in by_judge:
-            by_judge[id(auditor.judge)] = _judge_until_full(
-                prepare_judge(auditor.judge, plan.rows), plan
-            )
-        judgements = by_judge[id(auditor.judge)]
+    judged, by_slug = [], {}
+    for number, auditor in enumerate(plan.auditors):
+        if not number or auditor.judge is not plan.auditors[0].judge:
+            judgements = _judge_until_full(prepare_judge(auditor.judge, plan.rows, journal), plan)
+        by_slug[auditor.slug] = judgements
         configs |= _llm_configs(plan, auditor, judgements)
-        seen = range(len(judgements))
-        columns = verdict_columns(plan.rows[: len(seen)], judgements, auditor.judge)
-        judged.append(
-            with_columns(plan.dataset.select(seen), columns | {"llm": [auditor.slug] * len(seen)})
-        )
-    by_slug = {auditor.slug: by_judge[id(auditor.judge)] for auditor in plan.auditors}
+        count = len(judgements)
+        columns = verdict_columns(plan.rows[:count], judgements, auditor.judge)
+        columns["llm"] = [auditor.slug] * count
+        judged.append(with_columns(plan.dataset.select(range(count)), columns))
     return Build(configs, concatenate_datasets(judged), by_slug)
 
 
@@ -192,24 +189,15 @@ def _judge_until_full(judge_rows: RowJudge, plan: Plan) -> list[Judgement]:
             judgements += judge_rows(range(start, stop))
             absent += sum(_is_absent(judgements[row], row) for row in range(start, stop))
             bar.update(min(absent, plan.size) - bar.n)
-            if not start and not absent:
-                _require_verdicts(judgements)
+            if all(context_of(one) == "unknown" and not is_planned(one) for one in judgements):
+                # Such a judge would otherwise be paid for the whole dataset.
+                _log.warning("The judge says neither yes nor no, so CA is empty; use --judge.")
+                break
     return judgements
 
 
-def _require_verdicts(judgements: Sequence[Judgement]) -> None:
-    """A judge that never says yes or no would otherwise be paid for the whole dataset."""
-    planned = any("planned" in one.failures.values() for one in judgements)
-    unknown = all(context_of(one) == "unknown" for one in judgements)
-    if unknown and not planned and len(judgements) >= _LEAST_BATCH:
-        raise InputError(
-            f"The judge said neither yes nor no about the first {len(judgements)} rows; "
-            "name another with --judge."
-        )
-
-
 def _is_absent(judgement: Judgement, row: int) -> bool:
-    if "planned" in judgement.failures.values():
+    if is_planned(judgement):
         # A dry run has no verdicts, so its count of calls rests on a guess.
         return seeded_random(row).random() < _DRY_RUN_ABSENT_SHARE
     return context_of(judgement) == "absent"

@@ -70,7 +70,7 @@ def command(
         from goemotions_audit.build_report import build_report, build_results
         from goemotions_audit.builder import write_configs
 
-        build = run_build(plan)
+        build = run_build(plan, folder.journal)
         results = build_results(plan, build) | {"usage": pool.usage()}
         write_configs(folder.path, build.configs, source=Path(data).name, results=results)
         folder.finish(results, build.judged, build_report(results, build))
