@@ -10,6 +10,7 @@ from aura_qa.core.files import read_text
 from aura_qa.data.groups import content_digest, sample_groups
 from aura_qa.data.qa import load_qa
 from aura_qa.data.sources import Purpose
+from aura_qa.models.llm import LLM
 
 
 def load_rows(
@@ -22,13 +23,12 @@ def load_rows(
     return rows, {"data": data, "data_digest": content_digest(rows), "seed": run.seed}
 
 
-def reader_settings(model: str, prompt: Path | None) -> dict[str, Any]:
+def reader_settings(model: str | LLM, prompt: Path | None) -> dict[str, Any]:
     # Late, so that help and mistakes in the data do not wait for torch.
     from aura_qa.models.loading import model_revision
     from aura_qa.reading.prompt import checked_template
 
-    return {
-        "model": model,
-        "model_revision": model_revision(model),
-        "prompt": checked_template(read_text(prompt) if prompt else None),
-    }
+    template = checked_template(read_text(prompt) if prompt else None)
+    if isinstance(model, LLM):
+        return model.identity | {"prompt": template}
+    return {"model": model, "model_revision": model_revision(model), "prompt": template}

@@ -1,12 +1,17 @@
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 from aura_qa.cli.inputs import load_rows
 from aura_qa.core.command_line import MANY, RunFlags, SourceFlags
 from aura_qa.core.emotions import EMOTIONS
+from aura_qa.core.llm_flags import LLMFlags
 from aura_qa.core.runs import RunFolder
 from aura_qa.hub_cards.cards import write_dataset_card
+from aura_qa.models.llm import LLMPool
+from aura_qa.models.prompts import load_prompts
 from aura_qa.tones.report import variant_statistics, variants_report
-from aura_qa.tones.rewriting import FRAMING, rewrite
+from aura_qa.tones.rewriting import FRAMING, rewrite_with_drops
 
 
 def command(
@@ -15,30 +20,52 @@ def command(
     rewriter: str = FRAMING,
     tones: Annotated[tuple[str, ...], MANY] = EMOTIONS,
     phrases: Literal["train", "test"] = "train",
+    prompts: Path | None = None,
     source: SourceFlags = SourceFlags(),
+    llm: LLMFlags = LLMFlags(),
     run: RunFlags = RunFlags(),
 ) -> None:
     """Write each passage again in each tone, as a folder that load_dataset opens.
 
     Args:
         data: A file, folder, Hub id or known set.
-        rewriter: What writes the variants.
-        tones: The tones to write.
+        rewriter: framing, or an LLM: a Hub id, a model folder or openai:NAME.
+        tones: The tones to write. An LLM takes any, such as rude or formal.
         phrases: Which of framing's two disjoint phrase sets to use.
+        prompts: A YAML file that replaces an LLM's prompts: system, rewrite or keep.
     """
     rows, settings = load_rows(data, source, run, None)
-    settings |= {"rewriter": rewriter, "tones": tones, "phrases": phrases}
+    pool = LLMPool(llm)
+    settings |= {"rewriter": rewriter, "tones": tones}
+    write = partial(rewrite_with_drops, rows, tones=tones, seed=run.seed)
+    if rewriter == FRAMING:
+        settings["phrases"] = phrases
+        write = partial(write, phrases=phrases)
+    else:
+        from aura_qa.tones.llm_rewriter import PROMPTS
+
+        settings |= pool.open(rewriter).identity | {"prompts": load_prompts(PROMPTS, prompts)}
+        write = partial(write, pool.open(rewriter), prompts=settings["prompts"])
+    if llm.dry_run:
+        write()
+        print(
+            pool.summary(), "A rewrite that fails its checks takes up to two more calls.", sep="\n"
+        )
+        return
     folder = RunFolder.open(run.out, "rewrite", settings)
     if not folder.is_finished:
-        variants = rewrite(rows, rewriter, tones=tones, phrases=phrases, seed=run.seed)
-        statistics = variant_statistics(variants)
+        rewriting = write()
+        statistics = variant_statistics(rewriting)
         write_dataset_card(
             folder.path,
             {"default": {source.split or "train": "rows.parquet"}},
             "variants.md",
             questions=statistics["questions"],
-            tones=tones,
-            rewriter=rewriter,
+            tones=rewriting.tones,
+            # Without its server, whose address is no part of a card that may be published.
+            rewriter=settings.get("model", rewriter),
+            dropped=len(rewriting.drops),
         )
-        folder.finish(statistics, variants, variants_report(variants, statistics, rewriter))
+        report = pool.noted_in(variants_report(rewriting, statistics, rewriter))
+        folder.finish(statistics | {"usage": pool.usage()}, rewriting.variants, report)
     print(folder.summary())

@@ -6,6 +6,7 @@ print(reply.text, pool.summary())
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -13,6 +14,7 @@ from tqdm.auto import tqdm
 
 from aura_qa.core.errors import InputError
 from aura_qa.core.llm_flags import LLMFlags
+from aura_qa.core.report import Report
 from aura_qa.models.replies import RawReply, read_reply, read_vote
 from aura_qa.models.replies import Reply as Reply
 from aura_qa.models.replies import Request as Request
@@ -73,7 +75,7 @@ class LLM:
             for one in requests
         ]
         with open_cache(self._cache_path, create=not self.dry_run) as cache:
-            found = cache.get(keys)
+            found: dict[str, RawReply] = cache.get(keys)
             missing = {
                 key: request
                 for key, request in zip(keys, requests, strict=True)
@@ -150,6 +152,10 @@ class LLMPool:
                 line += f" The server rejected {', '.join(usage.adaptations)}."
             lines.append(line)
         return "\n".join(lines)
+
+    def noted_in(self, report: Report) -> Report:
+        """The report with what its models used added to the summary."""
+        return replace(report, summary=[*report.summary, *self.summary().splitlines()])
 
     def _backend(self, name: str) -> Backend:
         # Late, so that a server's user does not wait for torch, nor a local one for openai.

@@ -12,6 +12,7 @@ from typing import Any
 from scipy.special import expit, logit
 from transformers import AutoModelForSequenceClassification, PreTrainedConfig
 
+from aura_qa.core.errors import InputError
 from aura_qa.models.chat_format import markup_escaper
 from aura_qa.models.generation import length_batches
 from aura_qa.models.judges import Judgement, RowJudge, is_neutral, judgement_from_votes
@@ -47,15 +48,19 @@ REFERENCES = (
     "No, that is not how the tax works.",
 )
 # Fitted by `python -m benchmarks.judging calibrate` on GoEmotions' validation split.
-SLOPE, INTERCEPT = 0.7, -1.0
+SLOPE, INTERCEPT = 0.25, -0.20
 _TOKENS_A_BATCH = 1024
 _CERTAIN = 1e-12
 
 
 def is_nli_model(name: str) -> bool:
     model_revision(name)  # names a model that cannot be found
-    labels = PreTrainedConfig.get_config_dict(name)[0].get("id2label") or {}
-    return any(str(label).lower().startswith("entail") for label in labels.values())
+    config = PreTrainedConfig.get_config_dict(name)[0]
+    if "yes" in map(_answer, (config.get("id2label") or {}).values()):
+        return True
+    if any(kind.endswith("Classification") for kind in config.get("architectures") or ()):
+        raise InputError(f"{name} has no entailment label; give an NLI model or a chat model.")
+    return False
 
 
 class NLIJudge:

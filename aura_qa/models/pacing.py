@@ -1,9 +1,9 @@
 """When the next request may start: a limit in flight, a limit a minute, and backing off."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from time import monotonic
 
 
 class Pacer:
@@ -27,9 +27,9 @@ class Pacer:
             while self._in_flight >= int(self._allowed):
                 self._freed.clear()
                 await self._freed.wait()
-            while (wait := max(self._next_start, self._paused_until) - time.monotonic()) > 0:
+            while (wait := max(self._next_start, self._paused_until) - monotonic()) > 0:
                 await asyncio.sleep(wait)
-            self._next_start = time.monotonic() + self._interval
+            self._next_start = monotonic() + self._interval
             self._in_flight += 1
         try:
             yield
@@ -41,7 +41,7 @@ class Pacer:
         self._allowed = min(self._most, self._allowed + 1 / self._allowed**0.5)
 
     def back_off(self, seconds: float) -> None:
-        now = time.monotonic()
+        now = monotonic()
         # The requests that were in flight together are turned away together: halve once.
         if now >= self._paused_until:
             self._allowed = max(1.0, self._allowed / 2)

@@ -11,7 +11,9 @@ Verdict = Literal["yes", "no", "unknown"]
 
 _THINK_START = re.compile(r"<think(?:ing)?>|\[THINK\]")
 _THINK_END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
-_OPENING_VOTE = re.compile(r"[\W_]*(?:(?:final )?answer[\W_]+(?:is\W+)?)?(yes|no)(?![^\W_])", re.I)
+_OPENING_VOTE = re.compile(
+    r"[\W_]*(?:(?:the )?(?:final )?answer[\W_]+(?:is\W+)?)?(yes|no)(?![^\W_])", re.I
+)
 # "No one would..." and "Yes and no" open with the word and are not votes.
 _NOT_A_VOTE = re.compile(r"(?:\s*/\s*|\s+(?:and|or)\s+)(?:yes|no)\b|-\w", re.I)
 

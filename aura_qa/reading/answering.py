@@ -1,14 +1,18 @@
-"""Greedy answers from a local model."""
+"""Greedy answers from a local model or an LLM on a server."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
-from aura_qa.core.errors import InputError
-from aura_qa.models.chat_format import stop_ids
-from aura_qa.models.generation import generate_greedy
-from aura_qa.models.loading import Model, token_limit
-from aura_qa.reading.prompt import QAPrompt
+from aura_qa.core.llm_flags import LLMFlags
+from aura_qa.models.generation import IsFinished, generate_greedy
+from aura_qa.models.llm import LLM, is_remote
+from aura_qa.models.loading import Model
+from aura_qa.models.prompts import fill
+from aura_qa.models.reasoning import ReplyWriter
+from aura_qa.models.replies import RawReply, Request, final_answer
+from aura_qa.reading.prompt import QAPrompt, checked_template
 
 MAX_ANSWER_TOKENS = 16
 ANSWERED = "answered"
@@ -29,32 +33,65 @@ def answer_questions(
     questions: Sequence[str],
     *,
     max_new_tokens: int = MAX_ANSWER_TOKENS,
+    reasoning_tokens: int = LLMFlags.reasoning_tokens,
     journal: Path | None = None,
 ) -> list[Answer]:
     """An answer ends at the end of the turn, the end of its first line, or `max_new_tokens`.
 
-    A prompt that the model cannot hold is not cut, since any cut could decide the score.
+    A model that reasons first gets `reasoning_tokens` more. A prompt that the model cannot hold is
+    not cut, since any cut could decide the score.
     """
-    if max_new_tokens < 1:
-        raise InputError(f"max_new_tokens cannot be {max_new_tokens}; give 1 or more.")
-    stops = stop_ids(model, prompt.tokenizer)
+    passes = count()
 
-    def text_of(reply: list[int]) -> str:
-        kept = [token for token in reply if token not in stops]
-        return str(prompt.tokenizer.decode(kept, skip_special_tokens=True)).lstrip()
+    def decode(
+        prompts: Mapping[int, list[int]], most_tokens: int, is_finished: IsFinished
+    ) -> Iterable[tuple[int, list[int]]]:
+        replies = generate_greedy(
+            model,
+            list(prompts.values()),
+            max_new_tokens=most_tokens,
+            is_finished=is_finished,
+            description="Answering",
+            journal=journal and journal / f"pass-{next(passes)}",
+        )
+        return zip(prompts, replies, strict=True)
 
-    room = token_limit(model) - (0 if model.config.is_encoder_decoder else max_new_tokens)
-    encoded = prompt.encode(contexts, questions)
-    fitting = {row: item.ids.tolist() for row, item in enumerate(encoded) if len(item.ids) <= room}
-    replies = generate_greedy(
-        model,
-        list(fitting.values()),
-        max_new_tokens=max_new_tokens,
-        is_finished=lambda reply: reply[-1] in stops or "\n" in text_of(reply),
-        description="Answering",
-        journal=journal,
-    )
-    answers = [Answer(None, "too_long")] * len(encoded)
-    for row, reply in zip(fitting, replies, strict=True):
-        answers[row] = Answer(text_of(reply).partition("\n")[0].strip())
-    return answers
+    encoded = {
+        row: item.ids.tolist() for row, item in enumerate(prompt.encode(contexts, questions))
+    }
+    writer = ReplyWriter(model, prompt.tokenizer, reasoning_tokens)
+    replies = dict(writer.write(encoded, decode, max_new_tokens, one_line=True))
+    return [_local_answer(replies[row]) for row in encoded]
+
+
+def ask_llm(
+    llm: LLM,
+    template: str | None,
+    contexts: Sequence[str],
+    questions: Sequence[str],
+    *,
+    max_new_tokens: int = MAX_ANSWER_TOKENS,
+) -> list[Answer]:
+    """An answer is a reply's first line. One that a server cut off is counted, not scored."""
+    template = checked_template(template)
+    requests = [
+        Request(fill(template, context=context, question=question), max_tokens=max_new_tokens)
+        for context, question in zip(contexts, questions, strict=True)
+    ]
+    replies = llm.complete(requests, description="Answering")
+    texts = [reply.text or ("" if is_remote(llm.name) else reply.partial) for reply in replies]
+    return [
+        Answer(_first_line(text)) if text else Answer(None, reply.status)
+        for text, reply in zip(texts, replies, strict=True)
+    ]
+
+
+def _local_answer(raw: RawReply) -> Answer:
+    if raw.content is None:
+        return Answer(None, raw.finish)
+    text = final_answer(raw.content)
+    return Answer(None, "cut_off") if text is None else Answer(_first_line(text))
+
+
+def _first_line(text: str) -> str:
+    return text.lstrip().partition("\n")[0].strip()

@@ -1,7 +1,7 @@
 """`evaluate_qa`: answer a dataset's questions and score the answers."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +11,14 @@ import pyarrow as pa
 from datasets import Dataset
 
 from aura_qa.core.errors import InputError
+from aura_qa.core.llm_flags import LLMFlags
 from aura_qa.core.statistics import grouped_mean
 from aura_qa.data.qa import as_qa, describe_counts, row_problem
 from aura_qa.data.tables import Record
 from aura_qa.metrics.answers import SCORES, score_answer
+from aura_qa.models.llm import LLM, LLMPool, is_remote, open_llm
 from aura_qa.models.loading import Model, Tokenizer, load_model
-from aura_qa.reading.answering import ANSWERED, MAX_ANSWER_TOKENS, Answer, answer_questions
+from aura_qa.reading.answering import ANSWERED, MAX_ANSWER_TOKENS, Answer, answer_questions, ask_llm
 from aura_qa.reading.prompt import QAPrompt
 
 logger = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ class QAResult:
 
     `metrics` has each score's mean, their 95% `intervals`, the counts `scored` and `skipped`, the
     `copy_baseline` of `contains`, and the same `per_emotion` and `per_tone` where rows have them.
+    `skipped_per_emotion` and `skipped_per_tone` count the rows without an answer, by status.
     """
 
     metrics: dict[str, Any]
@@ -35,44 +38,78 @@ class QAResult:
 
 
 def evaluate_qa(
-    model: str | Path | Model,
+    model: str | Path | LLM | Model,
     dataset: Dataset,
     *,
     tokenizer: Tokenizer | None = None,
     prompt: str | None = None,
     max_new_tokens: int = MAX_ANSWER_TOKENS,
+    reasoning_tokens: int = LLMFlags.reasoning_tokens,
     seed: int = 0,
     journal: Path | None = None,
 ) -> QAResult:
-    """Score a causal model, an encoder-decoder or an adapter on QA rows or tone variants.
+    """Score a causal model, an encoder-decoder, an adapter or an `openai:` model on QA rows.
 
     `prompt` is a template with `{context}` and `{question}`. With a `journal` folder, a second
-    call continues an interrupted one.
+    call continues an interrupted one; a server's replies are cached without it. For concurrency,
+    prices and a spending cap, pass the model as `LLMPool(flags).open(name)`.
     """
     dataset = as_qa(dataset)
+    answers = answer_rows(
+        model,
+        dataset,
+        tokenizer=tokenizer,
+        prompt=prompt,
+        max_new_tokens=max_new_tokens,
+        reasoning_tokens=reasoning_tokens,
+        journal=journal,
+    )
+    if isinstance(model, LLM) and model.dry_run:
+        raise InputError("A dry run has no scores; its counts are now in the pool's summary().")
+    return score_answers(dataset, answers, seed=seed)
+
+
+def answer_rows(
+    model: str | Path | LLM | Model,
+    dataset: Dataset,
+    *,
+    tokenizer: Tokenizer | None = None,
+    prompt: str | None = None,
+    max_new_tokens: int = MAX_ANSWER_TOKENS,
+    reasoning_tokens: int = LLMFlags.reasoning_tokens,
+    journal: Path | None = None,
+) -> list[Answer]:
+    """An answer for each QA row, or the reason why it has none."""
+    if max_new_tokens < 1:
+        raise InputError(f"max_new_tokens cannot be {max_new_tokens}; give 1 or more.")
     rows = dataset.select_columns(["context", "question", "answers"]).to_list()
     problems = [row_problem(row) for row in rows]
     usable = [row for row, problem in zip(rows, problems, strict=True) if not problem]
-    model, tokenizer = load_model(model, tokenizer)
-    replies = iter(
-        answer_questions(
+    contexts, questions = ([row[name] for row in usable] for name in ("context", "question"))
+    if isinstance(model, LLM) or is_remote(model):
+        llm = open_llm(model, LLMPool(LLMFlags(reasoning_tokens=reasoning_tokens)))
+        found = ask_llm(llm, prompt, contexts, questions, max_new_tokens=max_new_tokens)
+    else:
+        model, tokenizer = load_model(model, tokenizer)
+        found = answer_questions(
             model,
             QAPrompt(tokenizer, prompt),
-            [row["context"] for row in usable],
-            [row["question"] for row in usable],
+            contexts,
+            questions,
             max_new_tokens=max_new_tokens,
+            reasoning_tokens=reasoning_tokens,
             journal=journal,
         )
-    )
-    answers = [Answer(None, problem) if problem else next(replies) for problem in problems]
-    return score_answers(dataset, answers, seed=seed)
+    replies = iter(found)
+    return [Answer(None, problem) if problem else next(replies) for problem in problems]
 
 
 def score_answers(dataset: Dataset, answers: Sequence[Answer], *, seed: int = 0) -> QAResult:
     """Score one answer per QA row. Rows without one are counted, never scored as wrong."""
     skipped = dict(Counter(answer.status for answer in answers if answer.status != ANSWERED))
     if sum(skipped.values()) == len(answers):
-        raise InputError(f"No row can be scored ({describe_counts(skipped)}); check the data.")
+        remedy = "raise --reasoning-tokens" if "cut_off" in skipped else "check the data and model"
+        raise InputError(f"No row can be scored ({describe_counts(skipped)}); {remedy}.")
     if skipped:
         logger.warning("Not scored: %s.", describe_counts(skipped))
     rows = dataset.to_list()
@@ -88,7 +125,16 @@ def score_answers(dataset: Dataset, answers: Sequence[Answer], *, seed: int = 0)
                 value: _summary([row for row in scored if row[name] == value], seed)
                 for value in values
             }
+            metrics[f"skipped_per_{name}"] = _skipped_by(name, rows)
     return QAResult(metrics, Dataset(pa.Table.from_pylist(rows)))
+
+
+def _skipped_by(name: str, rows: list[Record]) -> dict[str, dict[str, int]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        if row["status"] != ANSWERED and row[name] is not None:
+            counts[row[name]][row["status"]] += 1
+    return {value: dict(counts[value]) for value in sorted(counts)}
 
 
 def _summary(rows: list[Record], seed: int) -> dict[str, Any]:

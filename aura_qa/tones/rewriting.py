@@ -1,55 +1,115 @@
 """`rewrite`: QA rows in, tone variants out."""
 
-from collections import defaultdict
+import logging
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from datasets import Dataset
 from tqdm.auto import tqdm
 
 from aura_qa.core.emotions import EMOTIONS, ORIGINAL, canonical_emotion
-from aura_qa.core.errors import InputError, require_choice
+from aura_qa.core.errors import InputError
 from aura_qa.data.groups import column
-from aura_qa.data.qa import as_qa
+from aura_qa.data.qa import as_qa, describe_counts
+from aura_qa.models.llm import LLM, open_llm
+from aura_qa.models.prompts import PromptSource
 from aura_qa.tones.framing import frame
+
+logger = logging.getLogger(__name__)
 
 FRAMING = "framing"
 
 
+@dataclass(frozen=True)
+class Drop:
+    """A passage that has no rewrite in a tone. `text` is the last attempt."""
+
+    passage: str
+    tone: str
+    reason: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    variants: Dataset
+    tones: list[str]
+    drops: list[Drop]
+
+    def drop_counts(self, tone: str) -> dict[str, int]:
+        return dict(Counter(drop.reason for drop in self.drops if drop.tone == tone).most_common())
+
+
 def rewrite(
     dataset: Dataset,
-    rewriter: str = FRAMING,
+    rewriter: str | LLM = FRAMING,
     *,
     tones: Sequence[str] = EMOTIONS,
     phrases: str = "train",
+    prompts: PromptSource = None,
     seed: int = 0,
 ) -> Dataset:
     """Each row as `original`, followed by a row per tone with the same `id`.
 
     Questions on one passage share its rewrites. `phrases="test"` gives `framing` a set of phrases
-    that training never sees.
+    that training never sees. Any other rewriter is an LLM: it takes any tone and `prompts` of your
+    own, and a rewrite that keeps failing its checks is left out with a warning.
     """
-    require_choice("The rewriter", rewriter, (FRAMING,))
-    dataset = as_qa(dataset)
-    if "tone" in dataset.column_names:
-        if set(column(dataset, "tone")) != {ORIGINAL}:
-            raise InputError(
-                "The data already has a tone column; use it as it is, or keep only its "
-                "`original` rows."
-            )
-        dataset = dataset.remove_columns("tone")
+    result = rewrite_with_drops(
+        dataset, rewriter, tones=tones, phrases=phrases, prompts=prompts, seed=seed
+    )
+    counts = {tone: result.drop_counts(tone) for tone in result.tones}
+    if parts := [f"{tone}: {describe_counts(some)}" for tone, some in counts.items() if some]:
+        logger.warning("Rewrites dropped (%s).", "; ".join(parts))
+    return result.variants
+
+
+def rewrite_with_drops(
+    dataset: Dataset,
+    rewriter: str | LLM = FRAMING,
+    *,
+    tones: Sequence[str] = EMOTIONS,
+    phrases: str = "train",
+    prompts: PromptSource = None,
+    seed: int = 0,
+) -> Rewriting:
+    """`rewrite`, with a record of each rewrite that was left out."""
+    dataset = _originals(dataset)
     names = [tones] if isinstance(tones, str) else tones
     tones = list(dict.fromkeys(map(canonical_emotion, names)))
-    answers: dict[str, list[str]] = defaultdict(list)
+    if {ORIGINAL, ""} & set(tones):
+        raise InputError("A tone cannot be empty or `original`; give it another name.")
+    answers: dict[str, list[list[str]]] = defaultdict(list)
     for row in dataset.select_columns(["context", "answers"]).to_list():
         if row["context"]:
-            answers[row["context"]] += row["answers"]
-    rewrites = {
-        passage: frame(passage, tones, answers=gold, phrases=phrases, seed=seed)
-        for passage, gold in tqdm(
-            answers.items(), "Rewriting", unit="passage", leave=False, delay=1
+            answers[row["context"]].append(row["answers"])
+    if rewriter == FRAMING:
+        rewrites, drops = {}, []
+        bar = tqdm(answers.items(), "Rewriting", unit="passage", leave=False, delay=1)
+        for passage, questions in bar:
+            gold = [answer for some in questions for answer in some]
+            rewrites[passage] = frame(passage, tones, answers=gold, phrases=phrases, seed=seed)
+    else:
+        # Late, so that framing does not wait for scikit-learn.
+        from aura_qa.tones.llm_rewriter import rewrite_passages
+
+        llm = open_llm(rewriter)
+        passed, failed = rewrite_passages(llm, answers, tones, prompts=prompts, seed=seed)
+        rewrites = {p: {t: passed[p, t] for t in tones if (p, t) in passed} for p in answers}
+        drops = [Drop(*job, *failure) for job, failure in failed.items()]
+    return Rewriting(_variant_rows(dataset, rewrites), tones, drops)
+
+
+def _originals(dataset: Dataset) -> Dataset:
+    dataset = as_qa(dataset)
+    if "tone" not in dataset.column_names:
+        return dataset
+    if set(column(dataset, "tone")) != {ORIGINAL}:
+        raise InputError(
+            "The data already has a tone column; use it as it is, or keep only its `original` rows."
         )
-    }
-    return _variant_rows(dataset, rewrites)
+    return dataset.remove_columns("tone")
 
 
 def _variant_rows(dataset: Dataset, rewrites: Mapping[str, Mapping[str, str]]) -> Dataset:

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.loopback import isolated_llms  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr("aura_qa.models.remote_chat._FIRST_WAIT", 0.001)
