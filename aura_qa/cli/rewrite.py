@@ -48,9 +48,9 @@ def command(
         write = partial(write, pool.open(rewriter), prompts=settings["prompts"])
     if llm.dry_run:
         write()
-        print(
-            pool.summary(), "A rewrite that fails its checks takes up to two more calls.", sep="\n"
-        )
+        print(pool.summary())
+        if rewriter != FRAMING:
+            print("A rewrite that fails its checks takes up to two more calls.")
         return
     folder = RunFolder.open(run.out, "rewrite", settings)
     if not folder.is_finished:

@@ -47,8 +47,11 @@ class LLM:
     """
 
     def __init__(self, name: str, backend: Backend, flags: LLMFlags) -> None:
-        self.name, self.usage, self.identity = name, backend.usage, backend.identity
-        self.dry_run = flags.dry_run
+        self.name, self.usage, self.dry_run = name, backend.usage, flags.dry_run
+        self._room = flags.reasoning_tokens
+        # A server's room is not in the cache key, so that raising it repeats only cut-off calls.
+        room = {"reasoning_tokens": self._room} if is_remote(name) else {}
+        self.identity = backend.identity | room
         self._backend, self._cache_path = backend, cache_path(flags.cache_dir)
         self._planned: set[str] = set()
 
@@ -70,12 +73,14 @@ class LLM:
         read: Callable[[RawReply | None], Parsed],
         description: str,
     ) -> list[Parsed]:
-        keys = [
-            cache_key(self.identity, yes_no, vars(one) | {"temperature": float(one.temperature)})
-            for one in requests
-        ]
+        fields = (vars(one) | {"temperature": float(one.temperature)} for one in requests)
+        keys = [cache_key(self._backend.identity, yes_no, one) for one in fields]
         with open_cache(self._cache_path, create=not self.dry_run) as cache:
-            found: dict[str, RawReply] = cache.get(keys)
+            found: dict[str, RawReply] = {
+                key: raw
+                for key, raw in cache.get(keys).items()
+                if raw.finish != "length" or raw.room is None or raw.room >= self._room
+            }
             missing = {
                 key: request
                 for key, request in zip(keys, requests, strict=True)
@@ -94,7 +99,7 @@ class LLM:
                         found[order[index]] = raw
                         self.usage.add_call(raw.input_tokens, raw.output_tokens)
                         # These two may come out otherwise on a better day or a larger server.
-                        if raw.finish not in ("malformed", "too_long"):
+                        if read(raw).status not in ("malformed", "too_long"):
                             cache.put(order[index], raw)
                         bar.update()
 

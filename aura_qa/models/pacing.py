@@ -24,6 +24,9 @@ class Pacer:
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         async with self._queue:
+            # One start for each turn of the loop. Otherwise all requests are built before any is
+            # sent, and they go on waiting for each other in every round.
+            await asyncio.sleep(0)
             while self._in_flight >= int(self._allowed):
                 self._freed.clear()
                 await self._freed.wait()

@@ -29,7 +29,9 @@ _OPTIONAL = ("max_tokens", "temperature", "logprobs")
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length"}
 _NO_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|credit balance|out of credit", re.I)
 _FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt", re.I)
-_TOO_LONG = re.compile(r"context.(length|window|size)|too (long|large|many tok)|less than", re.I)
+_TOO_LONG = re.compile(
+    r"context.(length|window|size)|too (long|large|many tok)|tokens.{0,40}(less than|<=)", re.I
+)
 
 
 class RemoteChat:
@@ -38,11 +40,7 @@ class RemoteChat:
     ) -> None:
         self._model, self._server, self._flags, self._budget = model, server, flags, budget
         self.usage = usage
-        self.identity = {
-            "model": model,
-            "server": server.url,
-            "reasoning_tokens": flags.reasoning_tokens,
-        }
+        self.identity: dict[str, Any] = {"model": model, "server": server.url}
         self._pacer = Pacer(flags.concurrency, flags.requests_per_minute)
         self._rejected: list[str] = []
         self._has_answered, self._crashes = False, 0
@@ -143,7 +141,7 @@ class RemoteChat:
                     self._has_answered, self._crashes = True, 0
                     self._pacer.speed_up()
                     raw = _read_completion(content, self.count_input(request))
-                    return replace(raw, rejected=rejected)
+                    return replace(raw, rejected=rejected, room=self._flags.reasoning_tokens)
             status, said = _status(error), str(getattr(error, "body", "") or "")
             if status in (400, 403, 413, 422):
                 if _FILTERED.search(said):
@@ -239,7 +237,7 @@ def _read_completion(content: bytes, estimated_input: int) -> RawReply:
         first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
         likeliest = sorted((x["logprob"], x["token"]) for x in first.get("top_logprobs") or ())
         return RawReply(
-            text and text.strip(),
+            text and text.strip().encode(errors="replace").decode(),  # half an emoji is valid JSON
             finish,
             int(usage.get("prompt_tokens") or estimated_input),
             int(usage.get("completion_tokens") or len(text or "") // _BYTES_A_TOKEN),

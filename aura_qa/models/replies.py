@@ -63,8 +63,8 @@ class RawReply:
     """A reply before parsing, which is what the cache keeps.
 
     `finish` is a server's finish reason, or one of `refused`, `malformed` and `too_long`.
-    `first_token` has the log probabilities of the likeliest first tokens, and `rejected` the
-    parameters that the server would not take.
+    `first_token` has the log probabilities of the likeliest first tokens, `rejected` the
+    parameters that a server would not take, and `room` the reasoning tokens that it was allowed.
     """
 
     content: str | None
@@ -73,6 +73,7 @@ class RawReply:
     output_tokens: int = 0
     first_token: Mapping[str, float] = field(default_factory=dict)
     rejected: Sequence[str] = ()
+    room: int | None = None
 
 
 def final_answer(content: str) -> str | None:

@@ -1,7 +1,5 @@
 import pytest
 
-from tests.loopback import isolated_llms  # noqa: F401
-
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):

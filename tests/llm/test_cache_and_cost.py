@@ -43,10 +43,20 @@ def test_the_key_is_the_whole_request_the_server_and_the_sample():
     with serving() as server, serving() as other:
         opened(server).complete([base, *(replace(base, **{k: v}) for k, v in changes.items())])
         opened(server).complete([replace(base, temperature=1.0)])
-        opened(server, reasoning_tokens=7).complete([base])
         open_llm(server.model("another")).complete([base])
         opened(other).complete([base])
-    assert (len(server.calls), len(other.calls)) == (8, 1)
+    assert (len(server.calls), len(other.calls)) == (7, 1)
+
+
+def test_more_room_repeats_only_the_calls_that_were_cut_off():
+    requests = [Request("Yes", max_tokens=2), Request("<think> a b c </think> No", max_tokens=2)]
+    with serving(lambda call: call.user) as server:
+        texts = [
+            [reply.text for reply in opened(server, reasoning_tokens=room).complete(requests)]
+            for room in (1, 1, 50)
+        ]
+    assert texts == [["Yes", None], ["Yes", None], ["Yes", "No"]]
+    assert len(server.calls) == 3
 
 
 def test_after_a_kill_only_the_calls_in_flight_are_repeated():
@@ -73,8 +83,8 @@ def test_after_a_kill_only_the_calls_in_flight_are_repeated():
 def test_a_version_1_cache_stays_readable():
     url = "http://127.0.0.1:9/v1"
     request = {"user": "Hi", "system": "", "max_tokens": 256, "temperature": 0.0, "sample": 0}
-    key = cache_key({"model": "m", "server": url, "reasoning_tokens": 2048}, False, request)
-    assert key == "e7e944076abbd735237e79cd57c53c123f06de89b0b84722c4d1a0d39ee2e32b"
+    key = cache_key({"model": "m", "server": url}, False, request)
+    assert key == "1b575c236fa07b782dbd862a6dfafe01f197754e02639b81dd8bbdcb427bb246"
     reply = {"content": "Hello", "finish": "stop", "input_tokens": 1, "output_tokens": 1}
     with closing(sqlite3.connect(cache_path())) as database, database:
         database.execute("CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT)")

@@ -22,8 +22,8 @@ def prompt_ids(tokenizer, text):
 
 def save_taught(folder, tokenizer, replies, architecture="llama"):
     """A tiny model that has learnt these replies by heart."""
-    model = tiny_model(architecture, vocab_size=len(tokenizer), initializer_range=0.02)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
+    model = tiny_model(architecture, vocab_size=len(tokenizer), initializer_range=0.1)
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3)
     for _ in range(70):
         for text, reply in replies.items():
             prompt = prompt_ids(tokenizer, text)
