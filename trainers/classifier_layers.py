@@ -19,7 +19,7 @@ class _CutReached(Exception):
 
 
 class _StatesAsEmbeddings(nn.Module):
-    def forward(self, *_: Any, inputs_embeds: Tensor, **__: Any) -> Tensor:
+    def forward(self, input_ids: None = None, inputs_embeds: Any = None, **_: Any) -> Any:
         return inputs_embeds
 
 

@@ -1,0 +1,52 @@
+"""The `label_mapped_f1` metric."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import datasets
+import evaluate
+
+from aura_qa.core.errors import InputError
+from aura_qa.data.labelled_sets import GOEMOTIONS_LABELS
+from aura_qa.metrics.label_maps import LABEL_MAPS, LabelMap
+from aura_qa.metrics.mapped_scores import mapped_f1
+
+_INPUTS = f"""
+Args:
+    predictions: for each text, a score per source label (logits or probabilities).
+    references: each text's label in the target dataset, as a name or a list of one name.
+    label_map: a dict from each target label to its source labels ("*" for all others), or one of
+        {", ".join(LABEL_MAPS)}.
+    source_labels: the names of the score columns. GoEmotions' 28 labels by default.
+Returns:
+    macro_f1, micro_f1, and per_label F1, each from 0 to 1.
+"""
+
+
+class LabelMappedF1(evaluate.Metric):  # type: ignore[misc]
+    """F1 of a classifier on a dataset with other labels."""
+
+    def _info(self) -> evaluate.MetricInfo:
+        scores, name = datasets.List(datasets.Value("float64")), datasets.Value("string")
+        return evaluate.MetricInfo(
+            description="Zero-shot F1, after mapping a classifier's labels to another dataset's.",
+            citation="",
+            inputs_description=_INPUTS,
+            features=[
+                datasets.Features(predictions=scores, references=references)
+                for references in (name, datasets.List(name))
+            ],
+        )
+
+    def _compute(
+        self,
+        predictions: list[list[float]],
+        references: list[str | list[str]],
+        label_map: str | LabelMap = "",
+        source_labels: Sequence[str] = GOEMOTIONS_LABELS,
+    ) -> dict[str, Any]:
+        gold = [labels if isinstance(labels, list) else [labels] for labels in references]
+        for row, labels in enumerate(gold):
+            if len(labels) != 1:
+                raise InputError(f"Reference {row} has {len(labels)} labels; give exactly one.")
+        return mapped_f1(predictions, [labels[0] for labels in gold], label_map, source_labels)
