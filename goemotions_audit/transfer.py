@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 from numpy.typing import NDArray
+from torch import Tensor
 
 from aura_qa.core.hashing import digest
 from aura_qa.core.journal import map_batches
@@ -145,12 +146,12 @@ def _train_and_score(
     """For each list of training rows, its model's scores by external set."""
     budget = MEMORY_BUDGET // (1 + len(sets.external))
 
-    def encode(name: str, texts: list[str]) -> Any:
+    def encode(name: str, texts: list[str]) -> list[Tensor]:
         description = f"Encoding {name}"
         return encoder.encode(texts, cache=cache, memory_budget=budget, description=description)
 
     external = {name: encode(name, one.texts) for name, one in sets.external.items()}
-    states = {}
+    states: dict[str, Tensor] = {}
     for name, rows in sets.training.items():
         if new := [row["text"] for row in rows if row["text"] not in states]:
             states |= dict(zip(new, encode(name, new), strict=True))

@@ -19,7 +19,7 @@ class _CutReached(Exception):
 
 
 class _StatesAsEmbeddings(nn.Module):
-    def forward(self, input_ids: None = None, inputs_embeds: Any = None, **_: Any) -> Any:
+    def forward(self, input_ids: None = None, inputs_embeds: Any = None, *_: Any, **__: Any) -> Any:
         return inputs_embeds
 
 
