@@ -88,7 +88,7 @@ class EmotionRegularizedConfig(TrainingArguments):
                 or self.save_strategy == self.eval_strategy == "epoch"
                 or (self.save_strategy, self.save_steps) == (self.eval_strategy, self.eval_steps)
             )
-        super().__post_init__()
+        super().__post_init__()  # type: ignore[no-untyped-call]
 
     def _check(self) -> None:
         require_choice("arm", self.arm, ARMS)

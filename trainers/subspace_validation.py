@@ -99,7 +99,7 @@ def compare_centroids(first: Matrix, second: Matrix) -> dict[str, float]:
 
 def _standard_layout(points: Matrix) -> Matrix:
     points = points - points.mean(0)
-    return points / float(np.square(points).sum(1).mean() ** 0.5)
+    return np.asarray(points / np.square(points).sum(1).mean() ** 0.5)
 
 
 def _probe(features: Matrix, found: ToneStates) -> float:

@@ -65,9 +65,13 @@ def tone_states(
     sources = _sources(variants, passages, seed)
     rows = [row for source in sources for row in source]
     encoded = prompt.encode([row["context"] for row in rows], [row["question"] for row in rows])
-    fitting = [cut for item in encoded if (cut := item.shortened(token_limit(model)))]
-    if len(fitting) < len(rows):
-        raise InputError("The prompt leaves no room for a passage in this model; shorten it.")
+    fitting, limit = [], token_limit(model)
+    for row, item in zip(rows, encoded, strict=True):
+        # A question that leaves no room is left out, since only the passage is read.
+        cut = item.shortened(limit) or prompt.encode([row["context"]], [""])[0].shortened(limit)
+        if cut is None:
+            raise InputError("The prompt leaves no room for a passage in this model; shorten it.")
+        fitting.append(cut)
     # A causal model's context states do not depend on what follows the context.
     sequences = [item.ids[: item.context.stop].tolist() for item in fitting]
     batches = sharing_batches(sequences, max_tokens=_TOKENS_A_PASS, max_sequences=_SEQUENCES_A_PASS)

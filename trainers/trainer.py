@@ -78,8 +78,14 @@ class EmotionRegularizedTrainer(Trainer):
             raise InputError(f"This trainer makes its own batches and loss; leave out {given[0]}.")
         if eval_dataset is None and args.eval_strategy != "no":
             train_dataset, eval_dataset = hold_out(train_dataset, args)
-        if isinstance(eval_dataset, dict) and args.metric_for_best_model == "answer_loss":
-            args.metric_for_best_model = f"{next(iter(eval_dataset))}_answer_loss"
+        # Before the model loads: faults in the data show early, and a local rewriter has the GPU.
+        variants = tone_variants(train_dataset, args)
+        if isinstance(eval_dataset, dict):
+            eval_dataset = {name: tone_variants(rows, args) for name, rows in eval_dataset.items()}
+            if args.metric_for_best_model == "answer_loss":
+                args.metric_for_best_model = f"{next(iter(eval_dataset))}_answer_loss"
+        elif eval_dataset is not None:
+            eval_dataset = tone_variants(eval_dataset, args)
         # Updates to 16-bit weights would be rounded away.
         dtype = None if args.lora_rank or peft_config else torch.float32
         model, tokenizer = load_model(
@@ -91,7 +97,6 @@ class EmotionRegularizedTrainer(Trainer):
         if args.device.type != "cpu" and model.device.type == "cpu" and not args.fsdp:
             model.to(args.device)
 
-        variants = tone_variants(train_dataset, args)
         self.subspace = checked_subspace(subspace, model, tokenizer, variants, args)
         self._encode = partial(
             encode_questions,
@@ -122,10 +127,6 @@ class EmotionRegularizedTrainer(Trainer):
             callbacks=_with_early_stopping(callbacks or [], args),
             **stock,
         )
-        # Now, so that a fault in the validation data shows before any training.
-        for held_out in eval_dataset.values() if isinstance(eval_dataset, dict) else [eval_dataset]:
-            if held_out is not None:
-                self._held_out_questions(held_out)
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         args = self.args

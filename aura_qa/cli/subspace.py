@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from aura_qa.cli.inputs import reader_settings
 from aura_qa.core.command_line import MANY, RunFlags, SourceFlags
@@ -38,7 +38,7 @@ def command(
     """
     rows = sample_groups(load_parallel(data, **source.loader_keywords()), run.limit, run.seed)
     others = {against: load_parallel(against, data_dir=source.data_dir)} if against else {}
-    fitting = {
+    fitting: dict[str, Any] = {
         "estimator": estimator,
         "rank": rank,
         "site": site,
@@ -48,11 +48,11 @@ def command(
     settings = reader_settings(model, prompt) | fitting
     settings |= {"data": data, "against": against, "seed": run.seed}
     settings["data_digest"] = list(map(content_digest, [rows, *others.values()]))
-    folder = RunFolder.open(run.out, "subspace", settings)
-    if not folder.is_finished:
-        from aura_qa.studies.subspaces import run_subspace
+    with RunFolder.open(run.out, "subspace", settings) as folder:
+        if not folder.is_finished:
+            from aura_qa.studies.subspaces import run_subspace
 
-        run_subspace(
-            folder, model, rows, others, prompt=settings["prompt"], seed=run.seed, **fitting
-        )
+            run_subspace(
+                folder, model, rows, others, prompt=settings["prompt"], seed=run.seed, **fitting
+            )
     print(folder.summary())

@@ -5,6 +5,7 @@ import math
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,8 @@ def jsonable(value: Any) -> Any:
     """`value` in the types that strict JSON has. NaN and infinities become null."""
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, Enum):
+        value = value.value
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -36,7 +36,7 @@ class RunFolder:
         record = path / "run.json"
         if record.exists():
             _require_same_run(path, read_json(record), settings)
-        elif path.is_file() or any(not entry.name.startswith(".") for entry in path.glob("*")):
+        elif path.is_file() or _holds_files(path):
             raise InputError(f"{path} already holds other files; choose another --out.")
         else:
             versions = {name: version(name) for name in _LIBRARIES}
@@ -45,6 +45,15 @@ class RunFolder:
                 {"format_version": FORMAT_VERSION, "settings": settings, "versions": versions},
             )
         return cls(path, settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """A run that ended before any work leaves its folder free for the corrected command."""
+        record = self.path / "run.json"
+        if [path for path in self.path.rglob("*") if path.is_file()] == [record]:
+            record.unlink(missing_ok=True)
 
     @property
     def journal(self) -> Path:
@@ -75,6 +84,11 @@ class RunFolder:
 def write_parquet(path: Path, rows: "Dataset") -> None:
     with writing_whole(path) as scratch:
         rows.to_parquet(scratch)
+
+
+def _holds_files(folder: Path) -> bool:
+    visible = (entry for entry in folder.glob("*") if not entry.name.startswith("."))
+    return any(entry.is_file() or _holds_files(entry) for entry in visible)
 
 
 def _require_same_run(path: Path, record: Mapping[str, Any], settings: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from aura_qa.core.errors import InputError, first_line, require_choice
 from aura_qa.core.files import decode
@@ -140,8 +140,9 @@ def _workbook_records(
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     if sheet is not None:
         require_choice(f"The sheet of {path}", sheet, workbook.sheet_names)
+    merges = table_format(path) != ".ods"  # calamine does not read them from that format
     grids = {
-        name: [list(map(_cell_text, row)) for row in workbook.get_sheet_by_name(name).to_python()]
+        name: _sheet_grid(workbook.get_sheet_by_name(name, load_merged_cells=merges), merges)
         for name in ([sheet] if sheet else workbook.sheet_names)
     }
     scores = {name: _find_header(grid, header_score)[0] for name, grid in grids.items()}
@@ -149,6 +150,15 @@ def _workbook_records(
     if len(best) > 1 and scores[best[0]]:
         raise InputError(f"{path} has tables on sheets {', '.join(best)}; choose with --subset.")
     return _grid_records(path, grids[best[0]], header_score)
+
+
+def _sheet_grid(sheet: CalamineSheet, merges: bool) -> list[list[str]]:
+    """A cell merged downwards, such as one passage beside its questions, fills each of its rows."""
+    grid = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in grid[top + 1 : bottom + 1]:
+            row[left : left + 1] = grid[top][left : left + 1]
+    return grid
 
 
 def _cell_text(cell: object) -> str:

@@ -83,6 +83,11 @@ def evaluation_report(result: QAResult, model: str) -> Report:
         (row["question"], " | ".join(row["answers"]), row["prediction"], row["f1"])
         for row in example_rows(result.rows)
     ]
+    unscored = [
+        (f"{by}: {name}", describe_counts(counts))
+        for by in ("emotion", "tone")
+        for name, counts in metrics.get(f"skipped_per_{by}", {}).items()
+    ]
     return Report(
         f"Reading accuracy of {model}",
         summary,
@@ -93,6 +98,7 @@ def evaluation_report(result: QAResult, model: str) -> Report:
                 for by in ("emotion", "tone")
                 if slices(metrics, by)
             ),
+            *([Table("Not scored", ("Rows", "Reasons"), unscored)] if unscored else []),
             Table("Random rows", ("Question", "Gold answers", "Reply", "F1"), examples),
         ],
     )

@@ -56,13 +56,14 @@ def run_training(
         "subspace": subspace and EmotionSubspace.from_pretrained(subspace).digest(),
         "processes": args.world_size,
         **options,
-        **{name: args.to_dict()[name] for name in own},
+        **{name: getattr(args, name) for name in own},
     }
     with args.main_process_first(local=False, desc="opening the run"):
         folder = RunFolder.open(out, "train", settings)
     trained = folder.journal / "trained.json"
     if not folder.is_finished and not trained.exists():
-        training = _train(model, train, args, subspace, folder)
+        with folder:
+            training = _train(model, train, args, subspace, folder)
         if args.process_index == 0:
             write_json(trained, training | {"rows_also_in_test": overlap})
     if args.process_index != 0:
