@@ -14,9 +14,10 @@ _MOST_SENTENCES = 2
 _SAME = 88
 _QUOTES = '"\u201c\u201d'
 _WORD = re.compile(r"[^\W_]+")
+_HEADING = r"(?:sentences?|post|follow-up|continuation|addition|version|edit)\b"
 _PREAMBLE = re.compile(
-    r"(?:[^\n:]{0,80}\b(?:here(?: is|.s| are)|sentences?|post|follow-up|continuation)\b[^\n:]{0,80}"
-    r"|edit):[\s*]+",
+    rf"(?:.{{0,30}}\bhere(?: is|.s| are)\b[^:]{{0,40}}{_HEADING}[^:]{{0,60}}"
+    rf"|\W*(?:\w+ )?{_HEADING}):[\s*]+",
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from datasets import Dataset
 
@@ -50,7 +51,7 @@ def check_labels(
     made = _judge_all(prepare_judge(chosen, usable, journal), len(usable), suggestions)
     by_row = dict(zip(indices, made, strict=True))
     judgements = [by_row.get(index) for index in range(len(rows))]
-    columns = {
+    columns: dict[str, list[Any]] = {
         "suspicion": [one and _suspicion(one) for one in judgements],
         "suggested": [one and one.suggested for one in judgements],
         "status": [

@@ -69,9 +69,7 @@ def _forms(name: str) -> str:
     for forms in _FORMS.values():
         if re.fullmatch(forms, name):
             return forms
-    stem = re.sub(r"(?<=\w{4})(ation|ment|ness|ity|ion|dom|ing|ful|ed)$", "", name).removesuffix(
-        "e"
-    )
+    stem = re.sub(r"(?<=\w{4})(ment|ness|ity|ion|dom|ing|ful|ed)$", "", name).removesuffix("e")
     bare = "" if len(stem) < 5 else "?"  # `hat` is no form of `hate`
     regular = rf"{re.escape(stem)}(e|e?s|ed|ing|ingly|e?ly|e?ful|e?ness|e?ment|ion|ation){bare}"
     return "|".join(filter(None, [re.escape(name), regular, _FORMS.get(canonical_emotion(name))]))

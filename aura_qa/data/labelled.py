@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -37,8 +38,9 @@ _USUAL_NAMES = {
     ),
     "group": ("group", "dialogue_id", "conversation_id", "thread_id"),
 }
-_TICKS = {"1", "1.0", "true", "yes", "y", "x"}
-_BLANKS = {"0", "0.0", "false", "no", "n", ""}
+_TICKS = {"1", "true", "yes", "y", "x"}
+_BLANKS = {"0", "false", "no", "n", ""}
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 _QUOTES = "'\"\u2018\u2019\u201c\u201d"
 _NOT_A_LABEL = "example_very_unclear"  # a rater's flag in GoEmotions' raw files
 
@@ -111,9 +113,10 @@ def _label_parts(cell: Any) -> list[str]:
             inside = printed[1] or printed[2] or printed[3] or ""
             text = re.sub(r"""(?<=['"])\s+(?=['"])|(?<=[\d.])\s+(?=\d)""", ",", inside)
         parts = [part.strip().strip(_QUOTES) for part in re.split("[,;|\n]", text)]
+    parts = [unicodedata.normalize("NFC", part) for part in parts]
     # A column of numbers with one gap is often stored as floats.
     names = (re.sub(r"^(-?\d+)\.0*$", r"\1", " ".join(part.lower().split())) for part in parts)
-    return list(filter(None, names))
+    return [name for name in names if name not in _MISSING]
 
 
 def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, str]) -> Dataset:
@@ -155,7 +158,7 @@ def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, s
 
 
 def _mark(record: Record, name: str) -> str:
-    return cell_text(record.get(name)).lower()
+    return re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", cell_text(record.get(name)).lower())
 
 
 def _one_hot_columns(
@@ -165,22 +168,36 @@ def _one_hot_columns(
     found = Schema(_USUAL_NAMES, (), chosen).find(names)
     if "labels" in found:
         return []
-    marks = {name: {_mark(record, name) for record in records} for name in names}
-    binary = [name for name in names if marks[name] <= _TICKS | _BLANKS]
     if "labels" in chosen:
-        listed = [name.strip() for name in chosen["labels"].split(",")]
-        if len(listed) > 1 and (wrong := [name for name in listed if name not in binary]):
-            raise InputError(f"{source} has no column {wrong[0]!r} of 0s and 1s; check its cells.")
-        return listed if len(listed) > 1 else []
-    binary = [name for name in binary if name not in (*found.values(), _NOT_A_LABEL)]
-    if len(binary) < 2:
+        listed = {name: [name] for name in map(str.strip, chosen["labels"].split(","))}
+        matched = Schema(listed, (), {}).find(names)
+        one_hot = list(matched.values()) if len(matched) == len(listed) else []
+    else:
+        others = (name for name in names if name not in (*found.values(), _NOT_A_LABEL))
+        one_hot = [name for name in others if _looks_binary(records, name)]
+    if len(one_hot) < 2:
         return []
-    _log.warning(
-        "%s: reading the columns %s as labels; choose others with --column labels=A,B.",
-        source,
-        ", ".join(binary),
+    for name in one_hot:
+        if stray := {_mark(record, name) for record in records} - _TICKS - _BLANKS:
+            raise InputError(
+                f"Column {name!r} of {source} has {min(stray)[:40]!r} among its 0s and 1s; "
+                "correct it, or list the label columns with --column labels=A,B."
+            )
+    if "labels" not in chosen:
+        _log.warning(
+            "%s: reading the columns %s as labels; choose others with --column labels=A,B.",
+            source,
+            ", ".join(one_hot),
+        )
+    return one_hot
+
+
+def _looks_binary(records: list[Record], name: str) -> bool:
+    """By most cells and not by all, so that one slip cannot make a label vanish."""
+    filled = [mark for record in records if (mark := _mark(record, name))]
+    return bool(filled) and 2 * sum(mark in _TICKS or mark in _BLANKS for mark in filled) >= len(
+        filled
     )
-    return binary
 
 
 def _refuse_vectors(cells: list[list[str]], name: str, source: str) -> None:
