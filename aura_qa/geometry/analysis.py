@@ -16,6 +16,8 @@ LEAST_GROUPS = 2 * FOLDS
 FLOOR = 0.05
 CORRECT_FROM = 0.5
 
+_NO_VARIATION = "Every row has the same features, so they can predict nothing."
+
 
 def distinct_features(rows: DataFrame) -> list[str]:
     """The features that vary, without `locality` where a causal mask makes it a duplicate."""
@@ -49,12 +51,14 @@ def analyse_correctness(
     for name, labels in correct.items():
         right, wrong = (rows["group"][kind].nunique() for kind in (labels, ~labels))
         found: dict[str, Any] = {"share_correct": labels.mean(), "floor": floors[name]}
-        if min(right, wrong) < LEAST_GROUPS or not features:
+        if min(right, wrong) < LEAST_GROUPS:
             found["skipped"] = (
                 f"Predicting correctness needs {LEAST_GROUPS} groups (passages) with a right "
-                f"answer and {LEAST_GROUPS} with a wrong one, whose attention varies; by {name} "
-                f"there are {right:,} and {wrong:,}."
+                f"answer and {LEAST_GROUPS} with a wrong one; by {name} there are {right:,} and "
+                f"{wrong:,}."
             )
+        elif not features:
+            found["skipped"] = _NO_VARIATION
         else:
             found |= predict_correctness(rows, features, labels, seed=seed, each=name == chosen)
         per_score[name] = found
@@ -68,12 +72,14 @@ def analyse_emotions(rows: DataFrame, seed: int = 0) -> dict[str, Any]:
     enough = groups[groups >= LEAST_GROUPS]
     rows, emotions = rows[labels.isin(enough.index)], labels[labels.isin(enough.index)]
     features = distinct_features(rows)
-    if len(enough) < 2 or not features:
+    if len(enough) < 2:
         largest = " and ".join(f"{x} has {count:,}" for x, count in groups.nlargest(2).items())
         return {
             "skipped": f"Comparing emotions needs two that each have {LEAST_GROUPS} groups "
-            f"(passages), whose attention varies; {largest or 'no row has one'}."
+            f"(passages); {largest or 'no row has one'}."
         }
+    if not features:
+        return {"skipped": _NO_VARIATION}
     names = emotions.to_numpy(str)
     values, plain = rows[[*features, "tokens"]].astype(float), names != "sarcasm"
     result = {

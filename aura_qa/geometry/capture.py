@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from peft import PeftModel
 from torch import Tensor, nn
@@ -25,7 +26,8 @@ from aura_qa.metrics.attention_features import (
 from aura_qa.metrics.attention_reductions import Tokens
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import Model, evaluating, using_attention
-from aura_qa.models.tree_attention import MaskRule
+from aura_qa.models.prefix_tree import PrefixTree
+from aura_qa.models.tree_attention import MaskRule, supports_trees
 
 MAP_LAYERS = 4
 
@@ -46,13 +48,40 @@ class _UnsupportedError(Exception):
     """The message names the attention form."""
 
 
+class _SharedPrefixes:
+    """Rows as a prefix tree, so that all but attention is computed once for what they share."""
+
+    def __init__(self, rows: Sequence[Sequence[int]]) -> None:
+        self.tree = PrefixTree(rows)
+        self.paths = pad_sequence([torch.as_tensor(path) for path in self.tree.paths], True)
+
+    def run(self, stack: Model) -> None:
+        ids, positions = torch.as_tensor(np.stack([self.tree.tokens, self.tree.positions]))
+        stack(
+            input_ids=ids[None].to(stack.device),
+            position_ids=positions[None].to(stack.device),
+            # With no mask, transformers would read a drop in position as a new sequence.
+            attention_mask=torch.ones(1, len(ids), dtype=torch.long, device=stack.device),
+            use_cache=False,
+        )
+
+    def as_rows(self, states: Tensor) -> Tensor:
+        """`(1, heads, nodes, size)` to `(batch, heads, tokens, size)`."""
+        gathered = states[0].index_select(1, self.paths.flatten().to(states.device))
+        return torch.unflatten(gathered, 1, self.paths.shape).transpose(0, 1)
+
+    def as_nodes(self, output: Tensor) -> Tensor:
+        return output[torch.as_tensor(self.tree.owners), torch.as_tensor(self.tree.positions)][None]
+
+
 @dataclass
 class _Pass:
     """One forward pass. Layers from `first_mapped` on add to the attention map."""
 
     tokens: Tokens
     settings: FeatureSettings
-    first_mapped: int | None
+    first_mapped: int | None = None
+    shared: _SharedPrefixes | None = None
     layers: list[LayerFeatures] = field(default_factory=list)
     streams: dict[torch.device, StreamedAttention] = field(default_factory=dict)
 
@@ -93,8 +122,12 @@ def _attention(
     if not callable(attention_mask):
         raise _UnsupportedError("an attention mask of its own making")
     scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
+    record = _current.get()
+    if record.shared:
+        query, key, value = map(record.shared.as_rows, (query, key, value))
     call = AttentionCall(query, key, value, attention_mask, scaling, softcap, position_bias)
-    return _current.get().attend(call), None
+    output = record.attend(call)
+    return (record.shared.as_nodes(output) if record.shared else output), None
 
 
 AttentionInterface.register(_NAME, _attention)
@@ -120,8 +153,9 @@ def measuring(model: Model, settings: FeatureSettings, *, maps: bool = False) ->
                 'load_metric("attention_geometry").'
             ) from None
         first_mapped = _layer_counts[stack] - MAP_LAYERS if maps else None
+        can_share = model.can_generate() and supports_trees(model)
         with using_attention(stack, _NAME):
-            yield partial(_measure, stack, settings, first_mapped)
+            yield partial(_measure, stack, settings, first_mapped, can_share)
 
 
 def _prompt_stack(model: Model) -> Model:
@@ -137,13 +171,18 @@ def _measure(
     stack: Model,
     settings: FeatureSettings,
     first_mapped: int | None,
+    can_share: bool,
     rows: Sequence[Sequence[int]],
     answers: Sequence[range],
 ) -> dict[str, Tensor]:
     tokens = Tokens.of([settings.counted(len(ids)) for ids in rows], answers, stack.device)
-    record = _Pass(tokens, settings, first_mapped)
+    shared = _SharedPrefixes(rows) if can_share and len(rows) > 1 else None
+    record = _Pass(tokens, settings, first_mapped, shared)
     with _recording(record):
-        _states(stack, rows)
+        if shared:
+            shared.run(stack)
+        else:
+            _states(stack, rows)
     return model_features(record.layers, settings)
 
 
@@ -169,7 +208,7 @@ def _trial(stack: Model) -> int:
     rows = [range(3, 11)]
     with using_attention(stack, "eager"):
         expected = _states(stack, rows).float()
-    record = _Pass(Tokens.of([range(8)], [range(0)], stack.device), FeatureSettings(), None)
+    record = _Pass(Tokens.of([range(8)], [range(0)], stack.device), FeatureSettings())
     try:
         with using_attention(stack, _NAME), _recording(record):
             actual = _states(stack, rows).float()

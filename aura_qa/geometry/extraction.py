@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 AnswerSpan: TypeAlias = Literal["passage", "appended"]
 MEASURED = "measured"
 
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 8192
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 4096, 16_384
 
 
 def attention_geometry(
@@ -83,13 +83,9 @@ def attention_geometry(
     rows = dataset.select_columns(["context", "question", "answers"]).to_list()
     encoded = _encode(QAPrompt(tokenizer, prompt), rows, answer_span)
     statuses = _statuses(rows, encoded, _longest_prompt(model, tokenizer))
-    usable = [row for row, status in enumerate(statuses) if status == MEASURED]
-
-    budget = batch_tokens or (
-        _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS
-    )
-    lengths = [len(encoded[row].ids) for row in usable]
-    batches = [[usable[index] for index in batch] for batch in length_batches(lengths, budget)]
+    budget = _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS
+    passages = {row: rows[row]["context"] for row, x in enumerate(statuses) if x == MEASURED}
+    batches = _batches(passages, encoded, batch_tokens or budget)
     with measuring(model, settings, maps=maps) as measure:
         features = _measure_batches(measure, encoded, batches, journal)
     spans = [item.answer for item in encoded]
@@ -171,6 +167,18 @@ def _statuses(rows: list[Record], encoded: list[EncodedPrompt], limit: int) -> l
     if skipped:
         logger.warning("Not measured: %s.", describe_counts(skipped))
     return statuses
+
+
+def _batches(
+    passages: dict[int, str], encoded: list[EncodedPrompt], budget: int
+) -> list[list[int]]:
+    """Rows of similar length, with the questions on a passage side by side to share its work."""
+    longest: Counter[str] = Counter()
+    for row, passage in passages.items():
+        longest[passage] = max(longest[passage], len(encoded[row].ids))
+    order = sorted(passages, key=passages.__getitem__)
+    batches = length_batches([longest[passages[row]] for row in order], budget)
+    return [[order[index] for index in batch] for batch in batches]
 
 
 def _measure_batches(

@@ -60,7 +60,7 @@ def _correctness(analysis: Metrics) -> Iterator[Finding]:
 def _score_row(score: str, found: Metrics) -> tuple[object, ...]:
     share = f"{found['share_correct']:.1%}"
     if "skipped" in found:
-        return score, share, None, None, found["skipped"]
+        return score, share, None, None, "Too few groups with right or wrong answers."
     best = max(found["leads"], key=lambda name: found["scores"][name]["mean"])
     baseline = f"{found['scores'][best]['mean']:.2f} ({best})"
     remark = f"At its floor: {found['floor']}." if found["floor"] else _verdict(found)

@@ -91,6 +91,20 @@ def test_settings_change_the_features_as_defined(architecture, tokenizer):
     assert_eager_features(model, model, tokenizer, drop_first_token=True, tail_distance=3, top_k=2)
 
 
+@pytest.mark.parametrize("architecture", ["mistral", "gpt2"])
+def test_rows_that_share_a_prefix_compute_it_once_and_keep_their_own_features(architecture):
+    model, passage, embedded = tiny_model(architecture), list(range(20, 70)), []
+    rows = [[*passage, 5, 6], passage, [*passage, 7, 8, 9], [*passage[:9], 4], passage]
+    spans = [(3, 5), (40, 45), (50, 52), (1, 2), (7, 8)]
+    with capture.measuring(model, FeatureSettings()) as measure_batch:
+        model.get_input_embeddings().register_forward_hook(lambda _, ids, __: embedded.extend(ids))
+        found = measure_batch(rows, [range(*span) for span in spans])
+    assert [ids.numel() for ids in embedded] == [50 + 2 + 3 + 1]
+    for row, (ids, span) in enumerate(zip(rows, spans, strict=True)):
+        expected = twin_features(eager_attention(model, ids), span)
+        assert_features_match(expected, {name: found[name][row].item() for name in FEATURES})
+
+
 def test_the_map_covers_the_last_four_layers_and_rows_shorter_than_its_bins():
     model, rows = tiny_model(num_hidden_layers=6), [list(range(5, 12)), list(range(20, 90))]
     with capture.measuring(model, FeatureSettings(), maps=True) as measure_batch:
