@@ -1,6 +1,6 @@
 """`attention_geometry` against eager attention with vectorised features, and a plain forward pass.
 
-    python -m benchmarks.geometry --tokens 150 --rows 24
+    python -m benchmarks.geometry --tokens 150 --rows 8 --take-turns
     python -m benchmarks.geometry --tokens 2048
     python -m benchmarks.geometry --tokens 8000 --contenders ours
 
@@ -14,6 +14,7 @@ import statistics
 import threading
 import time
 from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -29,6 +30,7 @@ from aura_qa.models.loading import load_model
 from aura_qa.reading.prompt import QAPrompt
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
 
+OURS = ("ours", "unshared")
 CONTENDERS = {
     "ours": "attention_geometry",
     "unshared": "attention_geometry, no prefix sharing",
@@ -141,33 +143,44 @@ def sampling_memory(samples):
         thread.join()
 
 
-def measure(options, contender):
+def contend(name, model, tokenizer, rows, batch_size):
+    if name in OURS:
+        unshared = patch.object(capture, "supports_trees", return_value=False)
+        with unshared if name == "unshared" else nullcontext():
+            found = attention_geometry(model, rows, tokenizer=tokenizer)
+        return found.to_pandas()[list(FEATURES)].to_numpy()
+    is_eager = name.startswith("eager")
+    model.set_attn_implementation("eager" if is_eager else "sdpa")
+    with fast_linear(model) if name.endswith("onednn") else nullcontext():
+        return stock_pass(model, tokenizer, rows, batch_size, is_eager)
+
+
+def measure(options, names):
+    """Per contender: its median seconds, its features, and the process's extra and peak memory."""
     disable_progress_bars()
     model, tokenizer = load_model(options.model)
-    is_eager, is_ours = contender.startswith("eager"), contender in ("ours", "unshared")
-    if contender == "unshared":
-        capture.supports_trees = lambda model: False
-    model.set_attn_implementation("eager" if is_eager else "sdpa")
-
-    def run(rows, batch_size):
-        if is_ours:
-            found = attention_geometry(model, rows, tokenizer=tokenizer)
-            return found.to_pandas()[list(FEATURES)].to_numpy()
-        with fast_linear(model) if contender.endswith("onednn") else nullcontext():
-            return stock_pass(model, tokenizer, rows, batch_size, is_eager)
-
     rows = rows_of_length(tokenizer, options.tokens, options.rows)
-    run(rows_of_length(tokenizer, 150, 1), 1)
+    warm_up = rows_of_length(tokenizer, 150, 1)
+    for name in names:
+        contend(name, model, tokenizer, warm_up, 1)
     gc.collect()
-    sizes = [None] if is_ours else {min(x, len(rows)) for x in options.batch_sizes}
-    seconds, memory = {size: [] for size in sizes}, []
+    sizes = sorted({min(size, len(rows)) for size in options.batch_sizes})
+    seconds = {(name, size): [] for name in names for size in ([None] if name in OURS else sizes)}
+    features, memory = {}, []
     with sampling_memory(memory):
-        for size in [*sizes] * options.repeats:
+        for name, size in [*seconds] * options.repeats:
             start = time.perf_counter()
-            features = run(rows, size)
-            seconds[size].append(time.perf_counter() - start)
-    best = min(map(statistics.median, seconds.values()))
-    return best, round(max(memory) - memory[0]), peak_megabytes(), features
+            features[name] = contend(name, model, tokenizer, rows, size)
+            seconds[name, size].append(time.perf_counter() - start)
+    used = (round(max(memory) - memory[0]), peak_megabytes()) if len(names) == 1 else (None, None)
+    return {
+        name: (
+            min(statistics.median(times) for key, times in seconds.items() if key[0] == name),
+            *used,
+            features[name],
+        )
+        for name in names
+    }
 
 
 def main():
@@ -178,9 +191,15 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[4, 12])
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument(
+        "--take-turns", action="store_true", help="one process: steadier times, no memory figures"
+    )
     options = parser.parse_args()
     names = dict.fromkeys(["ours", *options.contenders])
-    results = {name: in_fresh_process(measure, options, name) for name in names}
+    if options.take_turns:
+        results = measure(options, names)
+    else:
+        results = {name: in_fresh_process(measure, options, [name])[name] for name in names}
     our_seconds, *_, ours = results["ours"]
     table = []
     for name, (seconds, extra, peak, features) in results.items():

@@ -27,7 +27,7 @@ from aura_qa.models.replies import RawReply, read_vote
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
 
 app = App()
-_QUALITY = ("Judge", "AUC", "Yes to gold", "Yes to wrong", "Unknown", "Brier")
+_QUALITY = ("Judge", "AUC", "AUC, not neutral", "Yes to gold", "Yes to wrong", "Unknown", "Brier")
 
 
 def validation_rows(start, stop):
@@ -45,12 +45,12 @@ def gold_and_wrong(start, stop):
     return pairs, np.arange(len(pairs)) % 2 == 0
 
 
-def quality_row(name, is_gold, support, verdicts):
-    verdicts = np.array(verdicts)
-    support = [0.5 if value is None else value for value in support]
+def quality_row(name, pairs, is_gold, support, verdicts):
+    verdicts, emotional = np.array(verdicts), np.array([label != "neutral" for _, label in pairs])
+    support = np.array([0.5 if value is None else value for value in support])
     shares = [(verdicts[is_gold] == "yes"), (verdicts[~is_gold] == "yes"), verdicts == "unknown"]
-    auc, brier = roc_auc_score(is_gold, support), brier_score_loss(is_gold, support)
-    return name, float(auc), *(float(share.mean()) for share in shares), float(brier)
+    areas = [roc_auc_score(is_gold[part], support[part]) for part in (slice(None), emotional)]
+    return name, *areas, *map(np.mean, shares), brier_score_loss(is_gold, support)
 
 
 @app.command
@@ -66,7 +66,7 @@ def calibrate(model: str = "facebook/bart-large-mnli", *, rows: int = 200):
 
 
 @app.command
-def quality(*models: str, rows: int = 200, skip: int = 200):
+def quality(*models: str, rows: int = 150, skip: int = 200):
     """Tell gold labels from random ones, on rows that `calibrate` did not use."""
     pairs, is_gold = gold_and_wrong(skip, skip + rows)
     texts, labels = [text for text, _ in pairs], [[label] for _, label in pairs]
@@ -76,11 +76,11 @@ def quality(*models: str, rows: int = 200, skip: int = 200):
         found = judge.prepare(texts, labels, GOEMOTIONS_LABELS)(range(len(pairs)))
         support = [value for one in found for value in one.support.values()]
         verdicts = [value for one in found for value in one.verdicts.values()]
-        table.append(quality_row(model, is_gold, support, verdicts))
+        table.append(quality_row(model, pairs, is_gold, support, verdicts))
         if hasattr(judge, "raw_votes"):
             raw = [vote.probability for vote in judge.raw_votes(pairs)]
             verdicts = ["yes" if value >= 0.5 else "no" for value in raw]
-            table.append(quality_row(f"{model}, uncalibrated", is_gold, raw, verdicts))
+            table.append(quality_row(f"{model}, uncalibrated", pairs, is_gold, raw, verdicts))
     show(f"{rows} gold and {rows} random labels", _QUALITY, table)
 
 

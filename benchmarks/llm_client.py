@@ -49,7 +49,7 @@ def time_openai(url, count, concurrency, with_aiohttp):
     return time.perf_counter() - start, time.process_time() - cpu
 
 
-def main(*, calls: int = 5120, concurrency: int = 128, latency: float = 0.2):
+def main(*, calls: int = 6400, concurrency: int = 128, latency: float = 0.2):
     """Each client runs in a process of its own, and the server in this one."""
     contenders = {
         "LLM.complete": (time_ours,),

@@ -78,7 +78,7 @@ def evaluate_transfer(
         variants,
         against,
         label_map=label_map,
-        data_dir=data_dir,
+        loading={"data_dir": data_dir},
         folds=folds,
         limit=limit,
         seed=seed,

@@ -37,6 +37,11 @@ def transfer_report(metrics: Metrics, model: str) -> Report:
     summary = [_finding(comparison, names) for comparison in metrics["comparisons"]]
     if summary:
         summary.insert(0, f"Macro-F1 averaged over {len(names)} {task.lower()} set(s), in points:")
+    if unlearnt := [name for name in metrics["external"] if _is_at_floor(metrics, name)]:
+        summary.append(
+            f"On {', '.join(unlearnt)}, no model beats always giving the commonest label, so "
+            "differences there mean little. Train on more rows or for more epochs."
+        )
     if metrics["left_out"]:
         summary.append(f"Left out: {', '.join(metrics['left_out'])}.")
     return Report(
@@ -75,12 +80,14 @@ def _score_plot(metrics: Metrics, title: str, sets: list[str], externals: Sequen
                 label=split_config(name)[1],
             )
         floors = [100 * metrics["external"][name]["majority_macro_f1"] for name in externals]
-        axes.hlines(floors, places - 0.45, places + 0.45, "black", "dotted", label="one label")
+        axes.hlines(
+            floors, places - 0.45, places + 0.45, "black", "dotted", label="commonest label"
+        )
         axes.set_xticks(places, list(externals))
         axes.set_ylabel("Macro-F1 (%)")
         figure.legend(loc="outside right upper")
 
-    return Plot(title, draw, f"{_SPREAD_NOTE} Dotted: always giving the commonest label.")
+    return Plot(title, draw, _SPREAD_NOTE)
 
 
 def _score_table(metrics: Metrics, task: str, externals: Sequence[str]) -> Table:
@@ -107,6 +114,11 @@ def _finding(comparison: Metrics, externals: Sequence[str]) -> str:
     return (
         f"{_pair(comparison)}: {change}, higher in {(changes > 0).sum()} of {len(changes)} folds."
     )
+
+
+def _is_at_floor(metrics: Metrics, external: str) -> bool:
+    best = max(max(scores[external]["folds"]) for scores in metrics["macro_f1"].values())
+    return bool(best <= metrics["external"][external]["majority_macro_f1"])
 
 
 def _pair(comparison: Metrics) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow.parquet
 from datasets import Dataset
@@ -61,12 +61,15 @@ def load_transfer_sets(
     *,
     sets: Sequence[str] = (),
     label_map: str | LabelMap | None = None,
-    data_dir: str | Path | None = None,
+    loading: Mapping[str, Any] | None = None,
     folds: int = 5,
     limit: int | None = None,
     seed: int = 0,
 ) -> TransferSets:
-    """Load and check everything, so that no mistake waits until the models have been trained."""
+    """Load and check everything, so that no mistake waits until the models have been trained.
+
+    `loading` holds the keywords of `load_labelled` for the external sets.
+    """
     left_out: dict[str, str] = {}
     given = _read_build(Path(variants)) if isinstance(variants, str | Path) else variants
     if not isinstance(given, Mapping):
@@ -86,7 +89,7 @@ def load_transfer_sets(
     # A small sample may lack a rare label that the maps need.
     labels = list(GOEMOTIONS_LABELS) if set(labels) <= set(GOEMOTIONS_LABELS) else labels
     external = {}
-    for name, dataset in _external_datasets(against, data_dir, left_out).items():
+    for name, dataset in _external_datasets(against, loading or {}, left_out).items():
         rows = _usable(name, dataset, left_out, single_label=True)
         if not rows:
             raise InputError(f"{name} has no text with exactly one label; check its columns.")
@@ -114,7 +117,7 @@ def _read_build(folder: Path) -> dict[str, Dataset]:
 
 
 def _external_datasets(
-    against: Against | None, data_dir: str | Path | None, left_out: dict[str, str]
+    against: Against | None, loading: Mapping[str, Any], left_out: dict[str, str]
 ) -> Mapping[str, Dataset]:
     """A set that was asked for must load. One of the paper's is left out if it does not."""
     if against and isinstance(against, Mapping):
@@ -122,10 +125,9 @@ def _external_datasets(
     found = {}
     for name in [against] if isinstance(against, str) else against or PAPER_SETS:
         source, _, split = (name, "", "") if Path(name).exists() else name.partition(":")
+        keywords = {**loading, "split": split or loading.get("split")}
         try:
-            found[name] = load_labelled(
-                source, split=split or None, data_dir=data_dir, purpose="test"
-            )
+            found[name] = load_labelled(source, purpose="test", **keywords)
         except InputError as error:
             if against:
                 raise

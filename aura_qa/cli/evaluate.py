@@ -36,20 +36,20 @@ def command(
         answer_rows(reader, rows, prompt=settings["prompt"], max_new_tokens=max_new_tokens)
         print(pool.summary())
         return
-    folder = RunFolder.open(run.out, "evaluate", settings)
-    if not folder.is_finished:
-        from aura_qa.reading.evaluation import evaluate_qa
-        from aura_qa.reading.report import evaluation_report
+    with RunFolder.open(run.out, "evaluate", settings) as folder:
+        if not folder.is_finished:
+            from aura_qa.reading.evaluation import evaluate_qa
+            from aura_qa.reading.report import evaluation_report
 
-        result = evaluate_qa(
-            reader,
-            rows,
-            prompt=settings["prompt"],
-            max_new_tokens=max_new_tokens,
-            reasoning_tokens=llm.reasoning_tokens,
-            seed=run.seed,
-            journal=folder.journal,
-        )
-        report = pool.noted_in(evaluation_report(result, model))
-        folder.finish(result.metrics | {"usage": pool.usage()}, result.rows, report)
+            result = evaluate_qa(
+                reader,
+                rows,
+                prompt=settings["prompt"],
+                max_new_tokens=max_new_tokens,
+                reasoning_tokens=llm.reasoning_tokens,
+                seed=run.seed,
+                journal=folder.journal,
+            )
+            report = pool.noted_in(evaluation_report(result, model))
+            folder.finish(result.metrics | {"usage": pool.usage()}, result.rows, report)
     print(folder.summary())

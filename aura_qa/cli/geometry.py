@@ -47,13 +47,18 @@ def command(
         "max_new_tokens": max_new_tokens,
     }
     settings |= reader_settings(model, prompt) | options
-    folder = RunFolder.open(run.out, "geometry", settings)
-    if not folder.is_finished:
-        from aura_qa.geometry.report import geometry_report
-        from aura_qa.geometry.study import study_geometry
+    with RunFolder.open(run.out, "geometry", settings) as folder:
+        if not folder.is_finished:
+            from aura_qa.geometry.report import geometry_report
+            from aura_qa.geometry.study import study_geometry
 
-        result = study_geometry(
-            model, rows, prompt=settings["prompt"], seed=run.seed, journal=folder.journal, **options
-        )
-        folder.finish(result.metrics, result.rows, geometry_report(result.metrics, model))
+            result = study_geometry(
+                model,
+                rows,
+                prompt=settings["prompt"],
+                seed=run.seed,
+                journal=folder.journal,
+                **options,
+            )
+            folder.finish(result.metrics, result.rows, geometry_report(result.metrics, model))
     print(folder.summary())

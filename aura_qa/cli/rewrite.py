@@ -52,20 +52,20 @@ def command(
         if rewriter != FRAMING:
             print("A rewrite that fails its checks takes up to two more calls.")
         return
-    folder = RunFolder.open(run.out, "rewrite", settings)
-    if not folder.is_finished:
-        rewriting = write()
-        statistics = variant_statistics(rewriting)
-        write_dataset_card(
-            folder.path,
-            {"default": {source.split or "train": "rows.parquet"}},
-            "variants.md",
-            questions=statistics["questions"],
-            tones=rewriting.tones,
-            # Without its server, whose address is no part of a card that may be published.
-            rewriter=settings.get("model", rewriter),
-            dropped=len(rewriting.drops),
-        )
-        report = pool.noted_in(variants_report(rewriting, statistics, rewriter))
-        folder.finish(statistics | {"usage": pool.usage()}, rewriting.variants, report)
+    with RunFolder.open(run.out, "rewrite", settings) as folder:
+        if not folder.is_finished:
+            rewriting = write()
+            statistics = variant_statistics(rewriting)
+            write_dataset_card(
+                folder.path,
+                {"default": {source.split or "train": "rows.parquet"}},
+                "variants.md",
+                questions=statistics["questions"],
+                tones=rewriting.tones,
+                # Without its server, whose address is no part of a card that may be published.
+                rewriter=settings.get("model", rewriter),
+                dropped=len(rewriting.drops),
+            )
+            report = pool.noted_in(variants_report(rewriting, statistics, rewriter))
+            folder.finish(statistics | {"usage": pool.usage()}, rewriting.variants, report)
     print(folder.summary())

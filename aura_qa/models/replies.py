@@ -16,6 +16,12 @@ _OPENING_VOTE = re.compile(
 )
 # "No one would..." and "Yes and no" open with the word and are not votes.
 _NOT_A_VOTE = re.compile(r"(?:\s*/\s*|\s+(?:and|or)\s+)(?:yes|no)\b|-\w", re.I)
+_REFUSAL = re.compile(
+    r"\bas an (ai|language model)\b|\bi( am|'m)? (can ?not|can't|won't|will not|unable to|not able to) "
+    r"(help (you )?with|assist|comply|fulfil|rewrite|do that|(provide|create|generate) "
+    r"(content|a rewrit|that))",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,11 @@ def final_answer(content: str) -> str | None:
 
 def has_reasoning(content: str) -> bool:
     return bool(_THINK_START.search(content) or _THINK_END.search(content))
+
+
+def is_refusal(text: str) -> bool:
+    """Whether the words decline a task. Most servers send that as an ordinary reply."""
+    return bool(_REFUSAL.search(text.replace("\u2019", "'")))
 
 
 def read_reply(raw: RawReply | None) -> Reply:

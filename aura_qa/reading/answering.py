@@ -11,7 +11,7 @@ from aura_qa.models.llm import LLM, is_remote
 from aura_qa.models.loading import Model
 from aura_qa.models.prompts import fill
 from aura_qa.models.reasoning import ReplyWriter
-from aura_qa.models.replies import RawReply, Request, final_answer
+from aura_qa.models.replies import RawReply, Request, final_answer, is_refusal
 from aura_qa.reading.prompt import QAPrompt, checked_template
 
 MAX_ANSWER_TOKENS = 16
@@ -79,11 +79,14 @@ def ask_llm(
         for context, question in zip(contexts, questions, strict=True)
     ]
     replies = llm.complete(requests, description="Answering")
-    texts = [reply.text or ("" if is_remote(llm.name) else reply.partial) for reply in replies]
-    return [
-        Answer(_first_line(text)) if text else Answer(None, reply.status)
-        for text, reply in zip(texts, replies, strict=True)
-    ]
+    answers = []
+    for reply, context in zip(replies, contexts, strict=True):
+        text = reply.text or ("" if is_remote(llm.name) else reply.partial)
+        if is_refusal(text) and not is_refusal(context):
+            answers.append(Answer(None, "refused"))
+        else:
+            answers.append(Answer(_first_line(text)) if text else Answer(None, reply.status))
+    return answers
 
 
 def _local_answer(raw: RawReply) -> Answer:

@@ -7,14 +7,10 @@ from dataclasses import dataclass
 from rapidfuzz import fuzz
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from aura_qa.models.replies import is_refusal
+
 _SHORT_PASSAGE_ALLOWANCE = 150
 _COPY_SIMILARITY = 95
-_REFUSAL = re.compile(
-    r"\bas an (ai|language model)\b|\bi( am|'m)? (can ?not|can't|won't|unable to|not able to) "
-    r"(help (you )?with|assist|comply|fulfil|rewrite|do that|(provide|create|generate) "
-    r"(content|a rewrit|that))",
-    re.I,
-)
 _CAPITALISED = re.compile(r"(?<![\w'])[^\W\d_a-z][^\W_]+|(?<=@)\w+")
 _SENTENCE_START = re.compile(r"""(\A|[.!?:;…\n"“(])[\W_]*\Z""")
 _MARKS_A_NAME = re.compile(r":|'s\b| [A-Z][a-z]")
@@ -39,7 +35,7 @@ def find_fault(passage: str, rewrite: str, answers: Sequence[Sequence[str]] = ()
     """The first check that fails. `answers` has the gold answers of each question."""
     passage, rewrite = (text.replace("\u2019", "'") for text in (passage, rewrite))
     before, after = _words(passage), _words(rewrite)
-    if _REFUSAL.search(rewrite) and not _REFUSAL.search(passage):
+    if is_refusal(rewrite) and not is_refusal(passage):
         return Fault("refused")
     if fuzz.ratio(before, after, score_cutoff=_COPY_SIMILARITY):
         return Fault("copy")

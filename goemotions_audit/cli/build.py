@@ -65,14 +65,14 @@ def command(
             f"If fewer do, more are judged, up to all {len(plan.rows):,}."
         )
         return
-    folder = RunFolder.open(run.out, "build", settings | plan.settings())
-    if not folder.is_finished:
-        from goemotions_audit.build_report import build_report, build_results
-        from goemotions_audit.builder import write_configs
+    with RunFolder.open(run.out, "build", settings | plan.settings()) as folder:
+        if not folder.is_finished:
+            from goemotions_audit.build_report import build_report, build_results
+            from goemotions_audit.builder import write_configs
 
-        build = run_build(plan, folder.journal)
-        results = build_results(plan, build) | {"usage": pool.usage()}
-        write_configs(folder.path, build.configs, source=Path(data).name, results=results)
-        folder.finish(results, build.judged, build_report(results, build))
-        print(pool.summary(), end="\n\n")
+            build = run_build(plan, folder.journal)
+            results = build_results(plan, build) | {"usage": pool.usage()}
+            write_configs(folder.path, build.configs, source=Path(data).name, results=results)
+            folder.finish(results, build.judged, build_report(results, build))
+            print(pool.summary(), end="\n\n")
     print(folder.summary())

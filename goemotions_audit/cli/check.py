@@ -39,13 +39,13 @@ def command(
         print(pool.summary())
         return
     settings |= {"judge": chosen.identity, "suggestions": suggestions}
-    folder = RunFolder.open(run.out, "check", settings)
-    if not folder.is_finished:
-        checked = check_labels(dataset, chosen, suggestions=suggestions, journal=folder.journal)
-        rows = checked.to_list()
-        results, queue = check_results(rows) | {"usage": pool.usage()}, review_queue(rows)
-        write_queue(folder.path, queue)
-        folder.finish(results, checked, check_report(results, queue, folder.path))
-        if pool.usage():
-            print(pool.summary(), end="\n\n")
+    with RunFolder.open(run.out, "check", settings) as folder:
+        if not folder.is_finished:
+            checked = check_labels(dataset, chosen, suggestions=suggestions, journal=folder.journal)
+            rows = checked.to_list()
+            results, queue = check_results(rows) | {"usage": pool.usage()}, review_queue(rows)
+            write_queue(folder.path, queue)
+            folder.finish(results, checked, check_report(results, queue, folder.path))
+            if pool.usage():
+                print(pool.summary(), end="\n\n")
     print(folder.summary())

@@ -44,11 +44,11 @@ def export(
         "items_digest": content_digest(items),
         "seed": run.seed,
     }
-    folder = RunFolder.open(run.out, "survey-export", settings)
-    if not folder.is_finished:
-        write_survey(folder.path, items)
-        report = export_report(items, describe_counts(unused), folder.path)
-        folder.finish({"items": len(items), "unused": unused}, items, report)
+    with RunFolder.open(run.out, "survey-export", settings) as folder:
+        if not folder.is_finished:
+            write_survey(folder.path, items)
+            report = export_report(items, describe_counts(unused), folder.path)
+            folder.finish({"items": len(items), "unused": unused}, items, report)
     print(folder.summary())
 
 
@@ -66,10 +66,10 @@ def score(survey: Path, answers: list[Path], /, *, run: RunFlags = RunFlags()) -
     ratings, left_out = read_ratings(read_parquet(survey / "rows.parquet"), files)
     ratings = sample_groups(ratings, run.limit, run.seed)
     settings = {"survey": survey, "ratings_digest": content_digest(ratings), "left_out": left_out}
-    folder = RunFolder.open(run.out, "survey-score", settings | {"seed": run.seed})
-    if not folder.is_finished:
-        results = survey_statistics(ratings.to_list(), run.seed) | {"left_out": left_out}
-        folder.finish(results, ratings, score_report(results))
+    with RunFolder.open(run.out, "survey-score", settings | {"seed": run.seed}) as folder:
+        if not folder.is_finished:
+            results = survey_statistics(ratings.to_list(), run.seed) | {"left_out": left_out}
+            folder.finish(results, ratings, score_report(results))
     print(folder.summary())
 
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from aura_qa.core.command_line import MANY, RunFlags
+from aura_qa.core.command_line import MANY, RunFlags, SourceFlags
 from aura_qa.core.files import read_yaml
 from aura_qa.core.hashing import digest
 from aura_qa.core.runs import RunFolder
@@ -17,8 +17,8 @@ def command(
     model: str = ENCODER,
     folds: int = 5,
     epochs: int = 20,
-    data_dir: Path | None = None,
     cache_dir: Path | None = None,
+    source: SourceFlags = SourceFlags(),
     run: RunFlags = RunFlags(),
 ) -> None:
     """Train a classifier on each built set, and score it zero-shot on other datasets.
@@ -31,7 +31,6 @@ def command(
         model: The encoder whose last layer is trained: a Hub id or a folder.
         folds: Models per set. Each is trained without one fold.
         epochs: Passes over the training rows.
-        data_dir: A folder with the published files of named sets (or set AURA_QA_DATA_DIR).
         cache_dir: Keep the encoded texts here for later runs (3 KB a token with BERT-base).
     """
     data = load_transfer_sets(
@@ -39,7 +38,7 @@ def command(
         against,
         sets=sets,
         label_map=read_yaml(label_map) if label_map and Path(label_map).suffix else label_map,
-        data_dir=data_dir,
+        loading=source.loader_keywords(),
         folds=folds,
         limit=run.limit,
         seed=run.seed,
@@ -61,8 +60,8 @@ def command(
         "folds": folds,
         **vars(config),
     }
-    out = RunFolder.open(run.out, "transfer", settings)
-    if not out.is_finished:
-        result = run_transfer(data, model, config, folds, cache_dir or out.journal)
-        out.finish(result.metrics, result.rows, transfer_report(result.metrics, model))
+    with RunFolder.open(run.out, "transfer", settings) as out:
+        if not out.is_finished:
+            result = run_transfer(data, model, config, folds, cache_dir or out.journal)
+            out.finish(result.metrics, result.rows, transfer_report(result.metrics, model))
     print(out.summary())

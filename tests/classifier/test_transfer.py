@@ -104,7 +104,7 @@ def test_missing_paper_sets_and_unusable_rows_are_named(build, tmp_path):
         "2\tg\th\ti\t",
     ]
     (tmp_path / "emocontext" / "test.txt").write_text("\r\n".join(lines))
-    sets = load_transfer_sets(build, data_dir=tmp_path)
+    sets = load_transfer_sets(build, loading={"data_dir": tmp_path})
     assert list(sets.training) == ["rs", "x-ca", "x-cam", "x-cam-blind"]
     assert sets.external["emocontext:test"].texts == ["a b c", "d e f"]
     assert len(sets.external["emocontext:test"].label_map["others"]) == 25
@@ -113,15 +113,18 @@ def test_missing_paper_sets_and_unusable_rows_are_named(build, tmp_path):
 
 
 def test_the_command_scores_a_users_file_through_their_map(build, bert_folder, tmp_path, capsys):
-    (tmp_path / "mine.csv").write_text("text,label\nthe a,Good\nof it,<b>Bad\nand on,<b>Bad\n")
+    (tmp_path / "mine.csv").write_text("said,label\nthe a,Good\nof it,<b>Bad\nand on,<b>Bad\n")
     (tmp_path / "map.yaml").write_text("Good: joy\n<b>Bad: [anger, sadness]\nUnused: fear\n")
     argv = ["transfer", build, "--against", tmp_path / "mine.csv", "--model", bert_folder]
+    argv += ["--column", "text=said"]
     argv += ["--folds", 2, "--epochs", 1, "--sets", "x-ca", "x-cam", "--out", tmp_path / "run"]
     with pytest.raises(SystemExit, match="2"):
         main([*map(str, argv)])
     assert "mine.csv: The label '<b>bad' needs" in capsys.readouterr().err
     main([*map(str, argv), "--label-map", str(tmp_path / "map.yaml")])
-    assert "x-cam minus ca" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "x-cam minus ca" in printed
+    assert "no model beats always giving the commonest label" in printed
     (external,) = json.loads((tmp_path / "run" / "results.json").read_text())["external"].values()
     assert external["label_map"] == {"good": ["joy"], "<b>bad": ["anger", "sadness"]}
     assert external["majority_macro_f1"] == pytest.approx(0.4)

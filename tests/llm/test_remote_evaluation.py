@@ -11,7 +11,7 @@ REPLIES = {
     "right": lambda: "<think>" + "hm " * 100 + "</think>\nParis\nBecause it says so.",
     "wrong": lambda: "Rome",
     "cut": lambda: completion("Paris", "length"),
-    "refused": lambda: completion(None, refusal="No."),
+    "refused": lambda: "I'm sorry, but I can't assist with that.",
 }
 ROWS = [
     {"context": f"Paris {number}", "question": case, "answers": ["Paris"], "emotion": emotion}
@@ -50,6 +50,6 @@ def test_the_command_records_usage_and_no_key(tmp_path, monkeypatch, capsys):
         assert not server.calls and not out.exists()
         main([*command, "--price", "1/2"])
     usage = json.loads((out / "results.json").read_text())["usage"]["openai:m"]
-    assert usage["statuses"] == {"ok": 3, "cut_off": 1, "refused": 1}
+    assert usage["statuses"] == {"ok": 4, "cut_off": 1}
     assert usage["cost"] == (usage["input_tokens"] + 2 * usage["output_tokens"]) / 1e6
     assert not any(b"sk-test-key" in file.read_bytes() for file in out.iterdir())
