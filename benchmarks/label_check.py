@@ -1,4 +1,4 @@
-"""How well the default label check finds planted errors, beside cleanlab (`pip install cleanlab`).
+"""How well the default label check finds planted errors, beside cleanlab.
 
 python -m benchmarks.label_check [--data NAME ...] [--noise KIND ...]
 """

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from aura_qa.core.names import public_name
 from aura_qa.core.report import Plot, Report, Table
 from aura_qa.core.statistics import format_percent
 from aura_qa.data.qa import describe_counts
 from goemotions_audit.additions import ADDED
 from goemotions_audit.config_names import KINDS, RS, split_config
 from goemotions_audit.judging import absent_share, context_of, verdicts_by_label
-from goemotions_audit.rows import Row, label_set, public_name
+from goemotions_audit.rows import Row, label_set
 from goemotions_audit.variants import UNCHANGED, Auditor, Build, Plan
 from goemotions_audit.word_analysis import ORDERS, SIDES, word_analysis
 
@@ -29,6 +30,7 @@ def build_results(plan: Plan, build: Build) -> dict[str, Any]:
         "source_rows": len(plan.rows),
         "skipped": plan.skipped,
         "size": plan.size,
+        "writing": {name: plan.settings()[name] for name in ("samples", "temperature", "audience")},
         "label_set": label_set(plan.rows),
         "configs": {name: _config_results(name, some) for name, some in rows.items()},
         "llms": {one.slug: _llm_results(plan, build, one, rows) for one in plan.auditors},
@@ -71,11 +73,14 @@ def _llm_results(
     }
 
 
-def build_report(results: Results, build: Build) -> Report:
-    summary = [line for slug in results["llms"] for line in _llm_summary(results, slug)]
+def findings(results: Results) -> list[str]:
+    lines = [line for slug in results["llms"] for line in _llm_summary(results, slug)]
     if results["skipped"]:
-        summary.append(f"Rows left out: {describe_counts(results['skipped'])}.")
-    summary.append("Added context is written from the gold labels: train on it, never test on it.")
+        lines.append(f"Rows left out: {describe_counts(results['skipped'])}.")
+    return lines
+
+
+def sets_table(results: Results) -> Table:
     sets = [
         (
             name,
@@ -87,10 +92,12 @@ def build_report(results: Results, build: Build) -> Report:
         for name, part in results["configs"].items()
     ]
     note = "A row whose writing failed keeps its original text, so paired sets hold the same rows."
-    blocks: list[Table | Plot] = [
-        Table("Sets", ("Config", "Rows", "Added", "Failed", "Holds"), sets, note),
-        _distribution_plot(results),
-    ]
+    return Table("Sets", ("Config", "Rows", "Added", "Failed", "Holds"), sets, note)
+
+
+def build_report(results: Results, build: Build) -> Report:
+    warning = "Added context is written from the gold labels: train on it, never test on it."
+    blocks: list[Table | Plot] = [sets_table(results), distribution_plot(results)]
     for slug, part in results["llms"].items():
         examples = [
             (row["original_text"], row["addition"], ", ".join(row["labels"]))
@@ -103,7 +110,7 @@ def build_report(results: Results, build: Build) -> Report:
             *_word_tables(slug, part["words"]),
             _label_table(slug, part),
         ]
-    return Report("Context audit", summary, blocks)
+    return Report("Context audit", [*findings(results), warning], blocks)
 
 
 def _failures(statuses: Mapping[str, int]) -> dict[str, int]:
@@ -132,7 +139,7 @@ def _llm_summary(results: Results, slug: str) -> list[str]:
     return lines
 
 
-def _distribution_plot(results: Results) -> Plot:
+def distribution_plot(results: Results) -> Plot:
     sets = {name: one for name, one in results["configs"].items() if one["kind"] in (RS, "ca")}
     totals = sum((one["labels"] for one in sets.values()), Counter[str]())
     labels = [label for label, _ in totals.most_common(_PLOTTED_LABELS)]

@@ -1,67 +1,50 @@
 """A build as a folder of Parquet configs with a card, which `load_dataset` opens."""
 
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-from datasets import ArrowBasedBuilder, Dataset, DatasetInfo, SplitGenerator
-from datasets.builder import Key
+from datasets import Dataset
 
-from aura_qa.core.runs import write_parquet
-from aura_qa.hub_cards.cards import write_dataset_card
-from goemotions_audit.config_names import KINDS
+from aura_qa.core.names import public_name
+from aura_qa.hub_cards.builder import build_parquet
+from aura_qa.hub_cards.dataset_cards import write_dataset_card
+from aura_qa.hub_cards.publishing import Pushed, push_saved
+from goemotions_audit.build_report import distribution_plot, findings, sets_table
 
 SPLIT = "train"
-_ROWS_A_TABLE = 10_000
 
 
-class VariantBuilder(ArrowBasedBuilder):  # type: ignore[misc]
-    """The `datasets` builder of one config. Keywords such as `cache_dir` are the stock ones."""
+class AuditSets(dict[str, Dataset]):
+    """Config names to datasets. `results` has the figures of the build that made them."""
 
-    def __init__(self, config_name: str, rows: Dataset, **options: Any) -> None:
-        self.rows = rows
-        super().__init__(config_name=config_name, dataset_name="goemotions-audit", **options)
+    def __init__(self, configs: Mapping[str, Dataset], results: Mapping[str, Any]) -> None:
+        super().__init__(configs)
+        self.results = results
 
-    def _info(self) -> DatasetInfo:
-        return DatasetInfo(features=self.rows.features)
+    def save(self, folder: str | Path, *, source: str = "labelled text") -> None:
+        """Write data/NAME.parquet for each config, and the card. `source` names the data on it."""
+        for name, rows in self.items():
+            build_parquet(Path(folder) / config_file(name), rows)
+        write_dataset_card(
+            Path(folder),
+            {name: {SPLIT: config_file(name)} for name in self},
+            "audit.md",
+            task="text-classification",
+            sources=[source],
+            findings=findings(self.results),
+            tables=[sets_table(self.results)],
+            figure=distribution_plot(self.results),
+            settings=self.results["writing"] | {"size": self.results["size"]},
+            name=public_name(source),
+            llms=self.results["llms"],
+            example=next((name for name in self if name.endswith("-cam") and self[name]), "rs"),
+        )
 
-    def _split_generators(self, dl_manager: object) -> list[SplitGenerator]:
-        return [SplitGenerator(SPLIT)]
-
-    def _generate_tables(self) -> Iterator[tuple[Key, Any]]:
-        for number, table in enumerate(self.rows.with_format("arrow").iter(_ROWS_A_TABLE)):
-            yield Key(0, number), table
+    def push_to_hub(self, repo_id: str, *, source: str = "labelled text", **options: Any) -> Pushed:
+        """One repository with a config for each set. The options are those of `aura_qa.push`."""
+        return push_saved(lambda folder: self.save(folder, source=source), repo_id, **options)
 
 
 def config_file(name: str) -> str:
     return f"data/{name}.parquet"
-
-
-def read_parquet(path: Path) -> Dataset:
-    return Dataset(pq.read_table(path))
-
-
-def write_configs(folder: Path, configs: Mapping[str, Dataset], **facts: Any) -> None:
-    """Write data/NAME.parquet for each config, and the card that `facts` fill in."""
-    files = {name: config_file(name) for name in configs}
-    for name, rows in configs.items():
-        if len(rows):
-            _build_parquet(name, rows, folder / files[name])
-        else:
-            # A builder writes no file for no rows, and the columns are still owed.
-            write_parquet(folder / files[name], rows)
-    splits = {name: {SPLIT: path} for name, path in files.items()}
-    write_dataset_card(folder, splits, "audit.md", kinds=KINDS, **facts)
-
-
-def _build_parquet(name: str, rows: Dataset, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
-        output = Path(scratch).resolve() / "output"
-        VariantBuilder(name, rows, cache_dir=scratch).download_and_prepare(
-            str(output), file_format="parquet", max_shard_size="1TB"
-        )
-        [built] = output.glob("*.parquet")
-        built.replace(path)

@@ -19,7 +19,7 @@ from goemotions_audit.judging import (
     prepare_judge,
     verdict_columns,
 )
-from goemotions_audit.rows import usable_indices, with_columns
+from goemotions_audit.rows import usable_indices, with_audit_columns
 
 JUDGED = "judged"
 
@@ -59,7 +59,7 @@ def check_labels(
             for row, one in zip(rows, judgements, strict=True)
         ],
     }
-    return with_columns(dataset, columns | verdict_columns(rows, judgements, chosen))
+    return with_audit_columns(dataset, columns | verdict_columns(rows, judgements, chosen))
 
 
 def _judge_all(judge_rows: RowJudge, count: int, suggestions: int) -> list[Judgement]:

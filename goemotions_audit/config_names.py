@@ -2,7 +2,7 @@
 
 import re
 
-from goemotions_audit.rows import public_name
+from aura_qa.core.names import public_name
 
 RS = "rs"
 KINDS = {

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 from datasets import Dataset
 
 from aura_qa.core.errors import InputError, require_choice
+from aura_qa.core.names import public_name
 from aura_qa.data.columns import cell_text
 from aura_qa.data.labelled import as_labelled, label_problem
 from aura_qa.models.llm import LLM, LLMPool, Request, open_llm
 from aura_qa.models.prompts import PromptSource, fill, load_prompts
 from goemotions_audit.additions import ADDED, Addition, read_addition
 from goemotions_audit.emotion_words import banned_names, names_a_feeling
-from goemotions_audit.rows import Row, label_set, public_name, require_named_labels, with_columns
+from goemotions_audit.rows import Row, label_set, require_named_labels, with_audit_columns
 
 Writer: TypeAlias = str | Path | LLM
 
@@ -105,7 +106,7 @@ def add_context(
     additions = write_additions(rows, writer, writing, labels)
     indices = [index for index in range(len(rows)) for _ in range(samples)]
     columns = addition_columns(rows, additions, public_name(writer.name))
-    return with_columns(dataset.select(indices), columns)
+    return with_audit_columns(dataset.select(indices), columns)
 
 
 def write_additions(

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from aura_qa.core.names import public_name
 from aura_qa.core.statistics import Estimate, grouped_mean
 from aura_qa.models.judges import Judge, Judgement, RowJudge, load_judge
 from aura_qa.models.llm import LLM, LLMPool
 from aura_qa.models.prompts import PromptSource
-from goemotions_audit.rows import Row, label_set, public_name, require_named_labels
+from goemotions_audit.rows import Row, label_set, require_named_labels
 
 JudgeSource: TypeAlias = str | Path | LLM | Judge
 Context = Literal["present", "absent", "unknown"]

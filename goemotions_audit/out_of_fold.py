@@ -132,7 +132,7 @@ class OutOfFoldJudge:
             learning_rate=1e-3,
             head_learning_rate=3e-3,
             decay_rate=True,
-            multi_label=False,
+            loss="softmax",
             seed=self.seed,
         )
 

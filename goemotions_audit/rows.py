@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from datasets import Dataset
 
 from aura_qa.core.errors import InputError
+from aura_qa.data.columns import with_columns
 from aura_qa.data.labelled import label_problem
 
 Row = Mapping[str, Any]
@@ -40,24 +40,7 @@ def require_named_labels(labels: Iterable[str]) -> None:
         )
 
 
-def with_columns(dataset: Dataset, columns: Mapping[str, Sequence[Any]]) -> Dataset:
-    """`dataset` with these columns, typed even when empty.
-
-    `text` is replaced. Any other column of the user's that has one of the names becomes `source_*`.
-    """
-    table = dataset.with_format("arrow")[:].replace_schema_metadata()
-    arrays = dict(zip(table.column_names, table.columns, strict=True))
-    for name, values in columns.items():
-        if name in arrays and name != "text":
-            free = name
-            while free in arrays:
-                free = f"source_{free}"
-            arrays[free] = arrays.pop(name)
-        arrays[name] = pa.array(values, _COLUMN_TYPES.get(name, pa.string()))
-    return Dataset(pa.table(arrays))
-
-
-def public_name(model: str) -> str:
-    """A model's name without its server or its place on disk, for rows that may be published."""
-    name = re.sub(r"^openai:([^@]+).*", r"\1", model)
-    return Path(name).resolve().name if Path(name).is_dir() else name
+def with_audit_columns(dataset: Dataset, columns: Mapping[str, Sequence[Any]]) -> Dataset:
+    """`dataset` with these columns, typed even when empty. Only `text` replaces the user's."""
+    typed = {name: pa.array(x, _COLUMN_TYPES.get(name, pa.string())) for name, x in columns.items()}
+    return with_columns(dataset, typed, replacing=("text",))

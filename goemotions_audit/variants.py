@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datasets import Dataset, concatenate_datasets
 from tqdm.auto import tqdm
 
 from aura_qa.core.errors import InputError
 from aura_qa.core.hashing import digest, seeded_random
+from aura_qa.core.names import public_name
 from aura_qa.data.labelled import as_labelled, label_problem
 from aura_qa.models.judges import Judge, Judgement, RowJudge
 from aura_qa.models.llm import LLM, LLMPool
@@ -28,7 +29,10 @@ from goemotions_audit.judging import (
     prepare_judge,
     verdict_columns,
 )
-from goemotions_audit.rows import Row, label_set, public_name, usable_indices, with_columns
+from goemotions_audit.rows import Row, label_set, usable_indices, with_audit_columns
+
+if TYPE_CHECKING:
+    from goemotions_audit.builder import AuditSets
 
 UNCHANGED = Addition(None, "original")
 _DRY_RUN_ABSENT_SHARE = 0.5
@@ -95,12 +99,16 @@ def build_variants(
     judge_prompts: PromptSource = None,
     seed: int = 0,
     pool: LLMPool | None = None,
-) -> dict[str, Dataset]:
+) -> "AuditSets":
     """`rs`, and for each LLM `ca`, `cam`, `rsm`, `mm` and two controls, named like `gpt-4-cam`.
 
     Each LLM is its own judge unless `judge` names one. `NAME=MODEL` chooses the name in the
     configs. `size=None` takes the whole dataset. `add_context` describes the settings of writing.
     """
+    # Late, since the report builds on this module.
+    from goemotions_audit.build_report import build_results
+    from goemotions_audit.builder import AuditSets
+
     writing = Writing(samples=samples, temperature=temperature, audience=audience, prompts=prompts)
     plan = plan_build(
         dataset,
@@ -115,7 +123,8 @@ def build_variants(
     )
     if plan.skipped:
         _log.warning("Left out %d rows without a text or a label.", sum(plan.skipped.values()))
-    return run_build(plan).configs
+    build = run_build(plan)
+    return AuditSets(build.configs, build_results(plan, build))
 
 
 def plan_build(
@@ -160,7 +169,7 @@ def run_build(plan: Plan, journal: Path | None = None) -> Build:
         count = len(judgements)
         columns = verdict_columns(plan.rows[:count], judgements, auditor.judge)
         columns["llm"] = [auditor.slug] * count
-        judged.append(with_columns(plan.dataset.select(range(count)), columns))
+        judged.append(with_audit_columns(plan.dataset.select(range(count)), columns))
     return Build(configs, concatenate_datasets(judged), by_slug)
 
 
@@ -251,4 +260,4 @@ def _config(
         [judgements[index] if auditor else None for index in repeated],
         auditor.judge if auditor else None,
     )
-    return with_columns(plan.dataset.select(repeated), columns)
+    return with_audit_columns(plan.dataset.select(repeated), columns)

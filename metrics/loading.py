@@ -8,7 +8,7 @@ from aura_qa.core.errors import require_choice
 if TYPE_CHECKING:
     import evaluate
 
-_CLASSES = {
+METRICS = {
     "attention_geometry": "AttentionGeometry",
     "label_mapped_f1": "LabelMappedF1",
     "qa_accuracy": "QaAccuracy",
@@ -16,7 +16,7 @@ _CLASSES = {
 
 
 def load_metric(name: str) -> "evaluate.Metric":
-    require_choice("The metric", name, _CLASSES)
+    require_choice("The metric", name, METRICS)
     module = import_module(f"aura_qa.metrics.{name}.{name}")
     # In memory, because instances that share a cache file wait on each other's lock.
-    return getattr(module, _CLASSES[name])(keep_in_memory=True)
+    return getattr(module, METRICS[name])(keep_in_memory=True)

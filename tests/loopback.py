@@ -103,15 +103,22 @@ def serving(respond=lambda call: "Yes", **options):
     server = Server(respond, **options)
     application = web.Application()
     application.router.add_post("/v1/chat/completions", server.handle)
+    with on_loopback(application) as address:
+        server.url = f"{address}/v1"
+        yield server
+
+
+@contextmanager
+def on_loopback(application):
+    """Serve an aiohttp application from a thread, and yield its address."""
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.05)
     loop = asyncio.new_event_loop()
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start())
-    server.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
-        yield server
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)

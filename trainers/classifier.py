@@ -4,14 +4,17 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn import functional
+from tqdm.auto import tqdm
 
 from aura_qa.core.errors import InputError
+from aura_qa.core.journal import chunks
 from aura_qa.models.generation import length_batches
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import Model, evaluating
@@ -19,6 +22,7 @@ from aura_qa.trainers.classifier_encoder import FrozenEncoder, seeded_torch
 from aura_qa.trainers.classifier_layers import replace_head, top_logits
 
 _TOKENS_A_PREDICTION = 4096
+_BATCHES_SORTED_TOGETHER = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +35,11 @@ class ClassifierConfig:
     weight_decay: float = 0.01
     decay_rate: bool = False
     """Lower both rates linearly to zero over the epochs."""
-    multi_label: bool = True
-    """Binary cross-entropy for each label; otherwise a softmax over the labels."""
+    loss: Literal["binary", "softmax", "any"] = "binary"
+    """Cross-entropy for each label apart, or over a softmax. With `any`, a row's labels are
+    alternatives: the loss is minus the log of their summed probability."""
+    group_by_length: bool = False
+    """Batch texts of similar length, which saves the work on padding in unfolded layers."""
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -83,7 +90,7 @@ class ClassifierTrainer:
         random = np.random.default_rng([self.config.seed % 2**32, self._epoch])
         self.top.train()
         with seeded_torch(int(random.integers(2**32))), fast_linear(self.top):
-            for batch in self._scheduled_batches(random.permutation(chosen).tolist()):
+            for batch in self._scheduled(self._batches(chosen, random)):
                 loss = self._loss(batch)
                 loss.backward()
                 self._optimizer.step()
@@ -105,7 +112,7 @@ class ClassifierTrainer:
         model = copy.deepcopy(self.encoder.model)
         replace_head(model, self.labels)
         model.load_state_dict(self.top.state_dict(), strict=False)
-        kind = "multi" if self.config.multi_label else "single"
+        kind = "multi" if self.config.loss == "binary" else "single"
         model.config.problem_type = f"{kind}_label_classification"
         model.save_pretrained(folder)
         self.encoder.tokenizer.save_pretrained(folder)
@@ -118,7 +125,7 @@ class ClassifierTrainer:
         with seeded_torch(self.config.seed), torch.no_grad():
             head = replace_head(self.top, self.labels)
             shares = (self.targets.sum(0) + 0.5) / (len(self.targets) + 1)
-            head.bias.copy_(shares.logit() if self.config.multi_label else shares.log())
+            head.bias.copy_(shares.logit() if self.config.loss == "binary" else shares.log())
 
     def _new_optimizer(self) -> torch.optim.AdamW:
         pretrained = dict.fromkeys(self.top.base_model.parameters())
@@ -129,20 +136,41 @@ class ClassifierTrainer:
             fused=True,
         )
 
-    def _scheduled_batches(self, order: list[int]) -> Iterator[list[int]]:
+    def _batches(self, rows: NDArray[np.int64], random: np.random.Generator) -> list[list[int]]:
+        size, order = self.config.batch_size, random.permutation(rows).tolist()
+        if not self.config.group_by_length:
+            return chunks(order, size)
+        pools = chunks(order, size * _BATCHES_SORTED_TOGETHER)
+        by_length = (sorted(pool, key=lambda row: len(self.states[row])) for pool in pools)
+        batches = [batch for pool in by_length for batch in chunks(pool, size)]
+        return [batches[index] for index in random.permutation(len(batches))]
+
+    def _scheduled(self, batches: list[list[int]]) -> Iterator[list[int]]:
         """Yield each batch with the optimizer's rates set for it."""
         config = self.config
         rates = (config.learning_rate, config.head_learning_rate)
-        for start in range(0, len(order), config.batch_size):
-            done = (self._epoch + start / len(order)) / config.epochs
+        for step, batch in enumerate(tqdm(batches, "Training", unit="step", leave=False, delay=5)):
+            done = (self._epoch + step / len(batches)) / config.epochs
             for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * max(1 - done, 0) if config.decay_rate else rate
-            yield order[start : start + config.batch_size]
+            yield batch
 
     def _loss(self, batch: list[int]) -> Tensor:
         logits = top_logits(self.top, [self.states[row] for row in batch])
-        if self.config.multi_label:
-            return functional.binary_cross_entropy_with_logits(
-                logits, self.targets[batch], self.label_weights
-            )
-        return functional.cross_entropy(logits, self.targets[batch], self.label_weights)
+        targets, weights = self.targets[batch], self.label_weights
+        if self.config.loss == "binary":
+            return functional.binary_cross_entropy_with_logits(logits, targets, weights)
+        if self.config.loss == "softmax":
+            return functional.cross_entropy(logits, targets, weights)
+        losses = any_label_loss(logits, targets)
+        return (losses if weights is None else losses * self._row_weights(targets, weights)).mean()
+
+    @staticmethod
+    def _row_weights(targets: Tensor, weights: Tensor) -> Tensor:
+        """A row with alternatives counts as its commonest one, which has the least weight."""
+        return weights.where(targets > 0, torch.inf).amin(1)
+
+
+def any_label_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """For each row, `-log sum_k softmax(logits)_k` over the labels k that it allows."""
+    return logits.logsumexp(1) - logits.where(targets > 0, -torch.inf).logsumexp(1)

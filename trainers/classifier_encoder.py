@@ -16,24 +16,23 @@ from tqdm.auto import tqdm
 from aura_qa.core.errors import InputError
 from aura_qa.core.files import writing_whole
 from aura_qa.core.hashing import digest
-from aura_qa.models.generation import length_batches
+from aura_qa.models.chat_format import markup_escaper
+from aura_qa.models.generation import length_batches, tokens_a_pass
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import (
     Model,
     Tokenizer,
     evaluating,
+    input_limit,
     load_model,
     model_revision,
-    token_limit,
 )
 from aura_qa.trainers.classifier_layers import cut_top, frozen_states
 
 logger = logging.getLogger(__name__)
 
 MEMORY_BUDGET = 2**30
-_TOKENS_A_PASS = {"cpu": 1024}
-_TOKENS_AN_ACCELERATED_PASS = 16_384
-_PROBE = ("A short text.", "A longer text, so that the first one has to be padded.")
+PROBE = ("A short text.", "A longer text, so that the first one has to be padded.")
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class FrozenEncoder:
                 auto_class=transformers.AutoModelForSequenceClassification,
                 dtype=torch.float32,
             )
-        top = cut_top(loaded, trained_layers, tokenizer(list(_PROBE)).input_ids)
+        top = cut_top(loaded, trained_layers, tokenizer(list(PROBE)).input_ids)
         return cls(loaded, tokenizer, model_revision(str(model)), trained_layers, top)
 
     def encode(
@@ -79,7 +78,6 @@ class FrozenEncoder:
         token_ids = self._tokenize(distinct)
         lengths = [*map(len, token_ids)]
         size = sum(lengths) * self.model.config.hidden_size * torch.float32.itemsize
-        most = _TOKENS_A_PASS.get(self.model.device.type, _TOKENS_AN_ACCELERATED_PASS)
         states: dict[str, Tensor] = {}
         with (
             # A mapped file stays readable after its name is removed.
@@ -91,7 +89,7 @@ class FrozenEncoder:
             ) as bar,
         ):
             folder = cache or (Path(scratch) if size > memory_budget else None)
-            for batch in length_batches(lengths, most):
+            for batch in length_batches(lengths, tokens_a_pass(self.model)):
                 joined = self._states([token_ids[row] for row in batch], folder)
                 parts = joined.split([lengths[row] for row in batch])
                 states.update(zip((distinct[row] for row in batch), parts, strict=True))
@@ -101,9 +99,12 @@ class FrozenEncoder:
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         if not texts:
             raise InputError("There is no text to encode; give one or more rows.")
-        limit = min(self.tokenizer.model_max_length, token_limit(self.model))
+        limit = input_limit(self.model, self.tokenizer)
         token_ids: list[list[int]] = self.tokenizer(
-            texts, truncation=True, max_length=limit, return_attention_mask=False
+            list(map(markup_escaper(self.tokenizer), texts)),
+            truncation=True,
+            max_length=limit,
+            return_attention_mask=False,
         ).input_ids
         if full := sum(len(row) == limit for row in token_ids):
             logger.warning("Only the first %d tokens are read of %d long text(s).", limit, full)

@@ -105,6 +105,8 @@ class EmotionRegularizedConfig(TrainingArguments):
                 "validation_fraction must lie between 0 and 1; "
                 "to hold nothing out, set eval_strategy to no."
             )
+        # A checkpoint's other files are pickles, and hold local paths.
+        require_choice("hub_strategy", self.hub_strategy, ("end", "every_save"))
         for name in ("label_smoothing_factor", "auto_find_batch_size"):
             if getattr(self, name):
                 raise InputError(f"{name} does not work with this trainer; leave it unset.")

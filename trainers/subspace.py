@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from datasets import Dataset
@@ -15,6 +15,9 @@ from transformers.utils.hub import cached_file
 
 from aura_qa.core.errors import InputError, first_line, require_choice
 from aura_qa.core.files import read_json, write_json, writing_whole
+from aura_qa.core.names import public_name
+from aura_qa.hub_cards.cards import write_card
+from aura_qa.hub_cards.publishing import Pushed, push_saved
 from aura_qa.models.loading import Model, Tokenizer, load_model
 from aura_qa.models.sites import blocks
 from aura_qa.reading.prompt import QAPrompt
@@ -79,7 +82,6 @@ class EmotionSubspace:
             seed=seed,
         )
         basis = _directions(found, estimator, rank)
-        name = Path(model.name_or_path)
         return cls(
             basis=basis,
             mean=found.states.mean(1),
@@ -88,7 +90,7 @@ class EmotionSubspace:
             layers=layers,
             site=site,
             estimator=estimator,
-            model=name.name if name.is_absolute() else model.name_or_path,
+            model=public_name(model.name_or_path),
             model_signature=_signature(model),
         )
 
@@ -108,12 +110,21 @@ class EmotionSubspace:
                 "fit one on this model, or leave it out to have one fitted."
             )
 
-    def save_pretrained(self, folder: str | Path) -> None:
+    def save_pretrained(self, folder: str | Path, **card: Any) -> None:
+        """`card` adds `findings`, `tables`, a `figure` or `sources` to the folder's card."""
         with writing_whole(Path(folder) / TENSOR_FILE) as scratch:
             save_file({name: getattr(self, name).contiguous() for name in _TENSORS}, scratch)
         names = [field.name for field in fields(self) if field.name not in _TENSORS]
         config = {"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in names}
         write_json(Path(folder) / CONFIG_FILE, config)
+        settings = {name: config[name] for name in ("model", "site", "estimator", "tones")}
+        settings |= {"layers": self.layers, "rank": self.rank}
+        metadata = {"library_name": "aura-qa", "tags": ["interpretability"]}
+        write_card(Path(folder), "subspace.md", metadata, settings=settings, **card)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Pushed:
+        """The options are those of `aura_qa.push`."""
+        return push_saved(self.save_pretrained, repo_id, **options)
 
     @classmethod
     def from_pretrained(cls, name: str | Path, *, revision: str | None = None) -> Self:

@@ -15,7 +15,7 @@ from peft import PeftConfig
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
-from transformers import EarlyStoppingCallback, EvalPrediction, Trainer, TrainerCallback
+from transformers import EarlyStoppingCallback, EvalPrediction, TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput
 
 from aura_qa.core.errors import InputError
@@ -28,6 +28,7 @@ from aura_qa.trainers.batches import PairCollator
 from aura_qa.trainers.config import EmotionRegularizedConfig
 from aura_qa.trainers.objective import SUMS, Objective, figures
 from aura_qa.trainers.preparation import checked_subspace, hold_out, tone_variants, with_adapter
+from aura_qa.trainers.publishing import PublishingTrainer
 from aura_qa.trainers.questions import Question, encode_questions
 from aura_qa.trainers.sampler import Draw, PairSampler, draw_batches, share_of_rank
 from aura_qa.trainers.subspace import EmotionSubspace
@@ -37,7 +38,7 @@ logger = logging.getLogger(__name__)
 _REPLACED = ("data_collator", "compute_loss_func", "model_init", "preprocess_logits_for_metrics")
 
 
-class EmotionRegularizedTrainer(Trainer):
+class EmotionRegularizedTrainer(PublishingTrainer):
     """Trains a causal reader under `answer cross-entropy + pair_weight * pair loss`.
 
     Args:
@@ -51,7 +52,6 @@ class EmotionRegularizedTrainer(Trainer):
         **stock: Further `Trainer` keywords, such as `optimizers` or `compute_metrics`.
     """
 
-    args: EmotionRegularizedConfig
     loss_is_scaled_for_ga = True
 
     def __init__(

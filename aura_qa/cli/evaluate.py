@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from aura_qa.cli.inputs import load_rows, reader_settings
+from aura_qa.cli.inputs import load_rows, open_reader, reader_settings
 from aura_qa.core.command_line import RunFlags, SourceFlags
 from aura_qa.core.llm_flags import LLMFlags
 from aura_qa.core.runs import RunFolder
-from aura_qa.models.llm import LLMPool, is_remote
+from aura_qa.models.llm import LLMPool
 
 
 def command(
@@ -21,19 +21,20 @@ def command(
 
     Args:
         data: A file, folder, Hub id or known set. Its test split is used.
-        model: A Hub id, the folder of a model or adapter, or openai:NAME.
+        model: A Hub id, a model or adapter folder, openai:NAME or python:MODULE:FUNCTION.
         prompt: A text file with {context} and {question}, to replace the default prompt.
         max_new_tokens: The longest answer, in tokens.
     """
     rows, settings = load_rows(data, source, run, "test")
     pool = LLMPool(llm)
-    reader = pool.open(model) if is_remote(model) or llm.dry_run else model
+    reader = open_reader(model, pool)
     settings |= reader_settings(reader, prompt)
     settings |= {"max_new_tokens": max_new_tokens, "reasoning_tokens": llm.reasoning_tokens}
     if llm.dry_run:
         from aura_qa.reading.evaluation import answer_rows
 
-        answer_rows(reader, rows, prompt=settings["prompt"], max_new_tokens=max_new_tokens)
+        if not callable(reader):
+            answer_rows(reader, rows, prompt=settings["prompt"], max_new_tokens=max_new_tokens)
         print(pool.summary())
         return
     with RunFolder.open(run.out, "evaluate", settings) as folder:

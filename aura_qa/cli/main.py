@@ -10,7 +10,15 @@ COMMANDS = {
     "subspace": "fit and validate a model's emotion subspace",
     "train": "train a reader that tone does not sway",
     "evaluate": "score a model's answers, overall and per emotion",
+    "stress": "test whether tone changes a reader's answers",
+    "study": "compare ways of training, over models, data and seeds",
     "geometry": "measure attention geometry, and relate it to accuracy and emotion",
+    "classifier": "train the nine-emotion classifier",
+    "label": "label any text with emotions",
+    "build": "build AURA-QA from books",
+    "survey": "have people check a build, and score their answers",
+    "install": 'make load_dataset("aura-qa") work from any script',
+    "push": "publish a folder or a metric to the Hub",
 }
 
 

@@ -7,11 +7,11 @@ from aura_qa.core.command_line import MANY, RunFlags, SourceFlags
 from aura_qa.core.emotions import EMOTIONS
 from aura_qa.core.llm_flags import LLMFlags
 from aura_qa.core.runs import RunFolder
-from aura_qa.hub_cards.cards import write_dataset_card
 from aura_qa.models.llm import LLMPool
 from aura_qa.models.prompts import load_prompts
+from aura_qa.tones.framing import FRAMING
 from aura_qa.tones.report import variant_statistics, variants_report
-from aura_qa.tones.rewriting import FRAMING, rewrite_with_drops
+from aura_qa.tones.rewriting import rewrite_with_drops
 
 
 def command(
@@ -55,17 +55,9 @@ def command(
     with RunFolder.open(run.out, "rewrite", settings) as folder:
         if not folder.is_finished:
             rewriting = write()
-            statistics = variant_statistics(rewriting)
-            write_dataset_card(
-                folder.path,
-                {"default": {source.split or "train": "rows.parquet"}},
-                "variants.md",
-                questions=statistics["questions"],
-                tones=rewriting.tones,
-                # Without its server, whose address is no part of a card that may be published.
-                rewriter=settings.get("model", rewriter),
-                dropped=len(rewriting.drops),
-            )
-            report = pool.noted_in(variants_report(rewriting, statistics, rewriter))
-            folder.finish(statistics | {"usage": pool.usage()}, rewriting.variants, report)
+            variants, drops = rewriting.variants, rewriting.drops
+            variants.save(folder.path, split=source.split or "train", sources=[data])
+            statistics = variant_statistics(variants, drops)
+            report = pool.noted_in(variants_report(variants, drops, statistics, rewriter))
+            folder.finish(statistics | {"usage": pool.usage()}, None, report)
     print(folder.summary())

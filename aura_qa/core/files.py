@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,12 @@ import yaml
 from bs4 import UnicodeDammit
 
 from aura_qa.core.errors import InputError, first_line
+
+
+def cache_folder(chosen: str | Path | None = None) -> Path:
+    """Where replies, and other work that later runs can use, are kept."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "aura-qa"
+    return Path(chosen or os.environ.get("AURA_QA_CACHE") or default).expanduser()
 
 
 def decode(data: bytes) -> str:

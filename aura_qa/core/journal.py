@@ -12,6 +12,10 @@ from aura_qa.core.hashing import digest
 Item = TypeVar("Item")
 
 
+def chunks(items: Sequence[Item], size: int) -> list[list[Item]]:
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]
+
+
 def map_batches(
     work: Callable[[Sequence[Item]], list[Any]],
     batches: Sequence[Sequence[Item]],

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader
 
@@ -22,10 +22,13 @@ _PLOT_STYLE = {
 
 @dataclass(frozen=True)
 class Table:
+    """On a page, the columns named in `filters` get a menu each, beside a search box."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     note: str = ""
+    filters: Sequence[str] = ()
 
     def cells(self) -> list[list[str]]:
         return [[_format_cell(value) for value in row] for row in self.rows]
@@ -73,6 +76,14 @@ class Report:
     def as_html(self, settings: Table | None = None) -> str:
         pages = Environment(loader=PackageLoader("aura_qa.core", "templates"), autoescape=True)
         return pages.get_template("report.html").render(report=self, settings=settings)
+
+    def for_card(self) -> dict[str, Any]:
+        """The summary, the first table and the first plot, as a card's keywords."""
+        return {
+            "findings": self.summary,
+            "tables": [block for block in self.blocks if isinstance(block, Table)][:1],
+            "figure": next((block for block in self.blocks if isinstance(block, Plot)), None),
+        }
 
     def as_text(self) -> str:
         """The summary and the first table."""

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 FORMAT_VERSION = 1
+ROWS_FILE = "rows.parquet"
 _LIBRARIES = ("aura-qa", "torch", "transformers", "datasets", "peft", "accelerate")
 
 
@@ -68,8 +69,14 @@ class RunFolder:
     def is_finished(self) -> bool:
         return (self.path / "results.json").exists()
 
-    def finish(self, results: Mapping[str, Any], rows: "Dataset", report: Report) -> None:
-        write_parquet(self.path / "rows.parquet", rows)
+    @property
+    def rows_path(self) -> Path:
+        return self.path / ROWS_FILE
+
+    def finish(self, results: Mapping[str, Any], rows: "Dataset | None", report: Report) -> None:
+        """`rows` is None if they are at `rows_path` already."""
+        if rows is not None:
+            write_parquet(self.rows_path, rows)
         settings = [(name, str(value)) for name, value in self.settings.items()]
         write_text(self.report_path, report.as_html(Table("Settings", ("Name", "Value"), settings)))
         # Last, because its presence marks the run as finished.
@@ -79,6 +86,27 @@ class RunFolder:
     def summary(self) -> str:
         """What the terminal shows of a finished run."""
         return f"{read_json(self.path / 'results.json')['summary']}\n\nReport: {self.report_path}"
+
+
+def finished_results(folder: Path, command: str, made_by: str) -> Any:
+    """The results of a finished run of `command`, which users know as `made_by`."""
+    record, results = folder / "run.json", folder / "results.json"
+    if (
+        not (record.exists() and results.exists())
+        or read_json(record)["settings"]["command"] != command
+    ):
+        raise InputError(
+            f"{folder} is not a finished run of `{made_by}`; name the folder that it wrote."
+        )
+    return read_json(results)
+
+
+def read_parquet(path: Path) -> "Dataset":
+    # Late, so that the top-level help does not wait for them.
+    import pyarrow.parquet as pq
+    from datasets import Dataset
+
+    return Dataset(pq.read_table(path))
 
 
 def write_parquet(path: Path, rows: "Dataset") -> None:

@@ -22,10 +22,7 @@ class Estimate(TypedDict):
 def grouped_mean(
     values: ArrayLike, groups: Sequence[str], *, confidence: float = 0.95, seed: int = 0
 ) -> Estimate:
-    """The mean over rows, with a percentile bootstrap over groups.
-
-    For a paired comparison, pass the per-row differences.
-    """
+    """The mean over rows, with a percentile bootstrap over groups."""
     _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     sums = np.bincount(group_of_row, weights=np.asarray(values, dtype=float))
     mean = float(sums.sum() / sizes.sum())
@@ -42,6 +39,37 @@ def grouped_mean(
         rng=np.random.default_rng(seed),
     ).confidence_interval
     return Estimate(mean=mean, low=float(low), high=float(high))
+
+
+def paired_change(
+    differences: ArrayLike, groups: Sequence[str], *, comparisons: int = 1, other_error: float = 0.0
+) -> Estimate:
+    """The mean of per-row differences, with an interval that holds at 95% for all `comparisons`.
+
+    Most differences are zero, and a bootstrap of the few others raises false alarms. So the
+    variance is the sum of the groups' squared totals, as in McNemar's test, plus one so that
+    seeing no change is not taken for certainty. `other_error` is an independent standard error.
+    """
+    group_of_row = np.unique(groups, return_inverse=True)[1]
+    sums = np.bincount(group_of_row, weights=np.asarray(differences, dtype=float))
+    mean = float(sums.sum() / len(groups))
+    if len(sums) < 2:
+        return Estimate(mean=mean, low=None, high=None)
+    error = float(np.hypot(np.sqrt(sums @ sums + 1) / len(groups), other_error))
+    reach = _critical_value(comparisons) * error
+    return Estimate(mean=mean, low=mean - reach, high=mean + reach)
+
+
+def detectable_change(change: Estimate, comparisons: int = 1) -> float | None:
+    """The smallest true change that an interval this wide would show four times in five."""
+    if change["high"] is None:
+        return None
+    power = float(stats.norm.ppf(0.8)) / _critical_value(comparisons)
+    return (change["high"] - change["mean"]) * (1 + power)
+
+
+def _critical_value(comparisons: int) -> float:
+    return float(stats.norm.isf(0.025 / comparisons))
 
 
 def format_percent(estimate: Estimate, *, signed: bool = False) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,6 +76,22 @@ def to_dataset(columns: Mapping[str, Any]) -> Dataset:
             raise InputError(
                 f"Column {name!r} has a broken character in {error.object[:60]!r}; remove it."
             ) from error
+    return Dataset(pa.table(arrays))
+
+
+def with_columns(
+    dataset: Dataset, columns: Mapping[str, Any], *, replacing: Collection[str] = ()
+) -> Dataset:
+    """`dataset` with these Arrow columns. One that it has already is kept as `source_NAME`."""
+    table = dataset.with_format("arrow")[:]
+    arrays = dict(zip(table.column_names, table.columns, strict=True))
+    for name, values in columns.items():
+        if name in arrays and name not in replacing:
+            free = name
+            while free in arrays:
+                free = f"source_{free}"
+            arrays[free] = arrays.pop(name)
+        arrays[name] = values
     return Dataset(pa.table(arrays))
 
 

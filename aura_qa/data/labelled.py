@@ -26,7 +26,7 @@ from aura_qa.data.sources import (
 )
 from aura_qa.data.tables import Record
 
-_USUAL_NAMES = {
+USUAL_NAMES = {
     "id": ("id", "comment_id", "tweet_id", "text_id"),
     "text": (
         *("text", "sentence", "tweet", "comment", "utterance", "content", "message", "review"),
@@ -70,6 +70,11 @@ def load_labelled(
     return _labelled_dataset(records, str(source), columns or {})
 
 
+def load_labelled_splits(source: str | Path, **location: Any) -> dict[str, Dataset]:
+    splits = labelled_splits(source, **location)
+    return {name: _labelled_dataset(read(), str(source), {}) for name, read in splits.items()}
+
+
 def labelled_splits(
     source: str | Path, *, columns: Mapping[str, str] | None = None, **location: Any
 ) -> Splits:
@@ -79,7 +84,7 @@ def labelled_splits(
         published = path.parent.name == entry.folder and path.name in entry.files.values()
         if published and entry.read and path.is_file():
             return {UNSPLIT: partial(entry.read, path)}
-    schema = Schema(_USUAL_NAMES, (), columns or {})
+    schema = Schema(USUAL_NAMES, (), columns or {})
     return open_splits(source, KNOWN_SETS, schema.header_score, **location)
 
 
@@ -128,7 +133,7 @@ def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, s
     if one_hot:
         chosen = {role: name for role, name in chosen.items() if role != "labels"}
         names = [name for name in names if name not in one_hot]
-    usual = {**_USUAL_NAMES, "labels": ()} if one_hot else _USUAL_NAMES
+    usual = {**USUAL_NAMES, "labels": ()} if one_hot else USUAL_NAMES
     found = Schema(usual, ("text",) if one_hot else ("text", "labels"), chosen).resolve(
         names, source
     )
@@ -152,7 +157,7 @@ def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, s
         ]
     for name in names:
         if name not in found.values():
-            extra = f"source_{name}" if name in _USUAL_NAMES else name
+            extra = f"source_{name}" if name in USUAL_NAMES else name
             table[extra] = [record.get(name) for record in records]
     return to_dataset(table)
 
@@ -165,7 +170,7 @@ def _one_hot_columns(
     records: list[Record], names: Sequence[str], chosen: Mapping[str, str], source: str
 ) -> list[str]:
     """The columns that each stand for one label. There are none if one column holds the labels."""
-    found = Schema(_USUAL_NAMES, (), chosen).find(names)
+    found = Schema(USUAL_NAMES, (), chosen).find(names)
     if "labels" in found:
         return []
     if "labels" in chosen:

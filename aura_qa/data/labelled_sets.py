@@ -1,7 +1,9 @@
 """The public labelled sets that load by name, and the readers of their published files."""
 
 import csv
+import html
 import io
+import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +24,8 @@ GOEMOTIONS_LABELS = (
 )
 _DAILYDIALOG_LABELS = ("neutral", "anger", "disgust", "fear", "happiness", "sadness", "surprise")
 _SST5_LABELS = ("very negative", "negative", "neutral", "positive", "very positive")
+_AFFECTIVE_LABELS = ("anger", "disgust", "fear", "joy", "sadness", "surprise")
+_LEAST_AFFECTIVE_SCORE = 50
 _Reader = Callable[[Path], list[Record]]
 _TURNS = ("turn1", "turn2", "turn3")
 _SPLITS = ("train", "validation", "test")
@@ -104,6 +108,23 @@ def _read_emocontext(path: Path) -> list[Record]:
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
+def _read_affective_text(path: Path) -> list[Record]:
+    """A headline's label is its top emotion, if that scores 50 or more of 100."""
+    # Not an XML parser: the published file has bare ampersands.
+    headlines = dict(re.findall(r'<instance id="(\d+)">(.*?)</instance>', read_text(path)))
+    records = []
+    for id_, *scores in map(str.split, _lines(read_text(path.with_suffix(".emotions.gold")))):
+        score, emotion = max(zip(map(int, scores), _AFFECTIVE_LABELS, strict=True))
+        label = emotion if score >= _LEAST_AFFECTIVE_SCORE else None
+        records.append({"id": id_, "text": html.unescape(headlines[id_]), "label": label})
+    return records
+
+
+def _read_figlang(path: Path) -> list[Record]:
+    rows = map(json.loads, _lines(read_text(path)))
+    return [{"text": row["response"], "label": row["label"]} for row in rows]
+
+
 def _read_published(read: _Reader, path: Path) -> list[Record]:
     try:
         return read(path)
@@ -172,6 +193,21 @@ KNOWN_SETS = {
         "split",
     ),
     "emoevent_en": _known("emoevent_en", _TSV_FILES, None, "fmplaza/EmoEvent", "en"),
+    "affective_text": KnownSet(
+        "affective_text",
+        {"train": "affectivetext_trial.xml", "test": "affectivetext_test.xml"},
+        read=partial(_read_published, _read_affective_text),
+    ),
+    "sarc": KnownSet(
+        "sarc_figlang",
+        {
+            "train": "sarcasm_detection_shared_task_reddit_training.jsonl",
+            "test": "sarcasm_detection_shared_task_reddit_testing.jsonl",
+        },
+        "marcbishara/sarcasm-on-reddit",
+        hub_splits={"train": "sft_train"},
+        read=partial(_read_published, _read_figlang),
+    ),
     # Its terms allow no public copy, so it has no Hub id.
     "emocontext": _known("emocontext", ("train.txt", "dev.txt", "test.txt"), _read_emocontext),
 }

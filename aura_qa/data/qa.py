@@ -114,6 +114,13 @@ def load_train_and_test(
     return loaded[0], loaded[1] if len(loaded) > 1 else None
 
 
+def load_qa_splits(
+    source: str | Path, *, columns: Mapping[str, str] | None = None, **location: Any
+) -> dict[str, Dataset]:
+    splits = qa_splits(source, schema=_schema(columns), **location)
+    return {name: qa_dataset(read(), str(source), columns) for name, read in splits.items()}
+
+
 def qa_splits(source: str | Path, *, schema: Schema, **location: Any) -> Splits:
     if source == SAMPLE:
         return sample_splits()

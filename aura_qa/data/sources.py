@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -76,18 +77,28 @@ def open_splits(
     return _hub_splits(str(source), config, revision)
 
 
+def is_known(source: str | Path, known: Mapping[str, KnownSet]) -> bool:
+    """Whether `source` is a known set's name or the folder of its published files."""
+    path = Path(source).expanduser()
+    name = path.name if path.is_dir() else str(source)
+    return not path.is_file() and _plain(name) in map(_plain, known)
+
+
 def choose_split(
     source: str | Path, splits: Splits, split: str | None, purpose: Purpose | None = None
 ) -> str:
     """The split that was asked for, or else the one that suits `purpose`. Never a merger."""
     names = list(splits)
     if split is not None:
-        wanted = [split, *(name for name in names if _canonical(name) == _canonical(split))]
+        wanted = [
+            split,
+            *(name for name in names if canonical_split(name) == canonical_split(split)),
+        ]
         if names == [UNSPLIT]:
             wanted.append(UNSPLIT)
     elif purpose == "train":
         # A lone test split is not trained on unless it is asked for by name.
-        wanted = [name for name in names if _canonical(name) in ("train", UNSPLIT)]
+        wanted = [name for name in names if canonical_split(name) in ("train", UNSPLIT)]
     elif len(names) == 1:
         wanted = names
     else:
@@ -102,10 +113,54 @@ def choose_split(
 
 def held_out_splits(splits: Splits) -> list[str]:
     """The names of the test and validation splits, in that order."""
-    return [name for kind in ("test", "validation") for name in splits if _canonical(name) == kind]
+    return [
+        name for kind in ("test", "validation") for name in splits if canonical_split(name) == kind
+    ]
 
 
-def _canonical(split: str) -> str:
+def is_hub_id(source: str | Path) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)))
+
+
+def card_configs(source: str | Path) -> list[str]:
+    """The configs of a Hub dataset or of a folder with a card. Other sources have none."""
+    path = Path(source).expanduser()
+    if not (_has_card(path) if path.exists() else is_hub_id(source)):
+        return []
+    with loading_dataset(source) as name:
+        return list(datasets.get_dataset_config_names(name))
+
+
+def load_config(
+    source: str | Path, config: str | None, revision: str | None
+) -> datasets.DatasetDict:
+    with loading_dataset(source) as name:
+        return datasets.load_dataset(name, config, revision=revision)
+
+
+@contextmanager
+def loading_dataset(source: str | Path) -> Iterator[str]:
+    """Yield the name to give to `datasets`, and put its failures in our words."""
+    path = Path(source).expanduser()
+    try:
+        yield str(path.resolve() if path.exists() else source)
+    except InputError:
+        raise
+    except (DatasetsError, OSError, RuntimeError, ValueError) as error:
+        remedy = "check the name or path, or give published files with --data-dir"
+        if source == "aura-qa":
+            remedy = "run `aura-qa install` first"
+        raise InputError(
+            f"{source} did not load as a dataset ({first_line(error)}); {remedy}."
+        ) from error
+
+
+def _has_card(folder: Path) -> bool:
+    card = folder / "README.md"
+    return card.is_file() and bool(re.search(r"^configs:", read_text(card), re.MULTILINE))
+
+
+def canonical_split(split: str) -> str:
     return _SPLIT_NAMES.get(split.lower(), split)
 
 
@@ -141,7 +196,7 @@ def _known_splits(
 
 
 def _known_hub_records(entry: KnownSet, revision: str | None, split: str) -> list[Record]:
-    loaded = _load(str(entry.hub_id), entry.hub_config, revision)
+    loaded = load_config(str(entry.hub_id), entry.hub_config, revision)
     if split not in loaded:
         raise InputError(f"{entry.hub_id} has no {split} split; use --data-dir for your own copy.")
     rows = loaded[split]
@@ -154,8 +209,7 @@ def _known_hub_records(entry: KnownSet, revision: str | None, split: str) -> lis
 def _folder_splits(
     folder: Path, config: str | None, read: Callable[[Path], list[Record]]
 ) -> Splits:
-    card = folder / "README.md"
-    if card.exists() and re.search(r"^configs:", read_text(card), re.MULTILINE):
+    if _has_card(folder):
         return _hub_splits(str(folder.resolve()), config, None)
     if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
         saved = datasets.load_from_disk(str(folder))
@@ -184,18 +238,8 @@ def _read_shards(paths: Sequence[Path], read: Callable[[Path], list[Record]]) ->
 
 
 def _hub_splits(name: str, config: str | None, revision: str | None) -> Splits:
-    loaded = _load(name, config, revision)
+    loaded = load_config(name, config, revision)
     return {str(split): partial(dataset_records, rows) for split, rows in loaded.items()}
-
-
-def _load(name: str, config: str | None, revision: str | None) -> datasets.DatasetDict:
-    try:
-        return datasets.load_dataset(name, config, revision=revision)
-    except (DatasetsError, OSError, RuntimeError, ValueError) as error:
-        raise InputError(
-            f"{name} did not load as a dataset ({first_line(error)}); "
-            "check the name or path, or give published files with --data-dir."
-        ) from error
 
 
 def dataset_records(rows: datasets.Dataset) -> list[Record]:

@@ -17,6 +17,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from aura_qa.core.errors import InputError, first_line, require_choice
 from aura_qa.core.files import decode
+from aura_qa.data import limits
 
 Record = dict[str, Any]
 HeaderScore = Callable[[Sequence[str]], int]
@@ -26,7 +27,6 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (*_DELIMITED, *_JSON, *_WORKBOOKS, ".parquet")
 _HEADER_SEARCH_ROWS = 20
-_MAX_FIELD_CHARACTERS = 10_000_000
 _DAMAGED = (pa.ArrowException, CalamineError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)
 
 
@@ -58,7 +58,7 @@ def read_table(path: Path, header_score: HeaderScore, *, sheet: str | None = Non
         if not data.strip():
             records = []
         elif suffix == ".parquet":
-            records = pq.read_table(pa.BufferReader(data)).to_pylist()
+            records = _parquet_records(path, data)
         elif suffix in _WORKBOOKS:
             records = _workbook_records(path, data, header_score, sheet)
         elif suffix in _JSON:
@@ -69,19 +69,45 @@ def read_table(path: Path, header_score: HeaderScore, *, sheet: str | None = Non
         raise InputError(f"{path} cannot be read ({first_line(error)}); save it again.") from error
     if not records:
         raise InputError(f"{path} has no rows; give a file with data in it.")
+    limits.check_values(path, records)
     return records
 
 
+def read_tables(paths: Iterable[Path], header_score: HeaderScore) -> dict[str, list[Record]]:
+    """The records of these files, and of the tables in these folders, with each file read once."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist; check the path.")
+        inside = (file for file in sorted(path.rglob("[!.~]*")) if file.is_file())
+        files += (
+            [path] if path.is_file() else [f for f in inside if table_format(f) in TABLE_SUFFIXES]
+        )
+    distinct = {file.resolve(): file for file in files}.values()
+    return {str(path): read_table(path, header_score) for path in distinct}
+
+
 def _unpacked(path: Path) -> bytes:
+    limits.check_size(path, path.stat().st_size)
     if path.suffix.lower() == ".gz":
+        with gzip.open(path) as file:
+            # Counted first, since the size that a gzip file states can be wrong.
+            limits.check_size(path, file.seek(limits.TABLE_BYTES + 1))
         return gzip.decompress(path.read_bytes())
     if path.suffix.lower() != ".zip":
         return path.read_bytes()
-    with zipfile.ZipFile(path) as archive:
+    with limits.checked_archive(path, path) as archive:
         members = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
         if len(members) != 1:
             raise InputError(f"{path} holds {len(members)} files; unpack it and name one.")
         return archive.read(members[0])
+
+
+def _parquet_records(path: Path, data: bytes) -> list[Record]:
+    stored = pq.ParquetFile(pa.BufferReader(data))
+    groups = map(stored.metadata.row_group, range(stored.num_row_groups))
+    limits.check_size(path, sum(group.total_byte_size for group in groups))
+    return list(stored.read().to_pylist())
 
 
 def _json_records(path: Path, text: str) -> list[Record]:
@@ -96,6 +122,8 @@ def _json_records(path: Path, text: str) -> list[Record]:
             raise InputError(
                 f"{path} is not valid JSON at line {error.lineno} ({error.msg}); correct it."
             ) from error
+        except RecursionError as error:
+            raise limits.too_deep(path) from error
         if isinstance(value, dict) and isinstance(value.get("data"), list):
             value = value["data"]
         records += value if isinstance(value, list) else [value]
@@ -111,7 +139,7 @@ def _skip_space(text: str, position: int) -> int:
 
 
 def _delimited_records(path: Path, text: str, header_score: HeaderScore) -> list[Record]:
-    csv.field_size_limit(_MAX_FIELD_CHARACTERS)
+    csv.field_size_limit(limits.FIELD_CHARACTERS)
 
     def rows(delimiter: str, **dialect: Any) -> Any:
         return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **dialect)
@@ -119,11 +147,13 @@ def _delimited_records(path: Path, text: str, header_score: HeaderScore) -> list
     try:
         delimiter = max(",\t;|", key=lambda mark: _find_header(rows(mark), header_score)[:2])
     except csv.Error as error:
-        raise InputError(f"{path} cannot be read ({error}); check its quotes.") from error
+        raise limits.too_long(path) from error
     reader = rows(delimiter, strict=True, skipinitialspace=delimiter != "\t")
     try:
         grid = list(reader)
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise limits.too_long(path) from error
         if delimiter != "\t":
             raise InputError(
                 f"{path} has a stray quote on or before line {reader.line_num}; "
@@ -137,6 +167,8 @@ def _delimited_records(path: Path, text: str, header_score: HeaderScore) -> list
 def _workbook_records(
     path: Path, data: bytes, header_score: HeaderScore, sheet: str | None
 ) -> list[Record]:
+    if zipfile.is_zipfile(io.BytesIO(data)):
+        limits.checked_archive(path, io.BytesIO(data)).close()
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     if sheet is not None:
         require_choice(f"The sheet of {path}", sheet, workbook.sheet_names)

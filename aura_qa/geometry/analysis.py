@@ -11,10 +11,9 @@ from aura_qa.geometry.effects import cohens_d, compare_maps
 from aura_qa.geometry.prediction import FOLDS, predict_correctness, predict_emotion
 from aura_qa.metrics.answers import SCORES
 from aura_qa.metrics.attention_features import FEATURES
+from aura_qa.reading.floors import CORRECT_FROM, floor_reason
 
 LEAST_GROUPS = 2 * FOLDS
-FLOOR = 0.05
-CORRECT_FROM = 0.5
 
 _NO_VARIATION = "Every row has the same features, so they can predict nothing."
 
@@ -44,7 +43,7 @@ def analyse_correctness(
     """
     rows = rows.dropna(subset=list(SCORES))
     correct = {name: rows[name].to_numpy(float) >= CORRECT_FROM for name in SCORES}
-    floors = {name: _floor(name, correct[name].mean(), reading) for name in SCORES}
+    floors = {name: floor_reason(name, correct[name].mean(), reading) for name in SCORES}
     chosen = score if score != "auto" else "contains" if floors["exact_match"] else "exact_match"
     features = distinct_features(rows)
     per_score = {}
@@ -93,13 +92,3 @@ def analyse_emotions(rows: DataFrame, seed: int = 0) -> dict[str, Any]:
         result["cohens_d_without_sarcasm"] = cohens_d(values[plain], names[plain])
     maps = np.stack([np.stack(cells) for cells in rows["attention_map"]])
     return result | {"maps": compare_maps(maps, names, rows["group"].tolist(), seed)}
-
-
-def _floor(score: str, share_correct: float, reading: Mapping[str, Any]) -> str | None:
-    """Why `score` says too little about reading to carry a verdict, if it does."""
-    if share_correct < FLOOR:
-        return f"{share_correct:.1%} of answers are right, under {FLOOR:.0%}"
-    copying = reading["copy_baseline"]
-    if score == "contains" and (reading["intervals"][score][0] or share_correct) <= copying:
-        return f"{share_correct:.1%} is not above the {copying:.1%} of copying from the passage"
-    return None

@@ -17,6 +17,7 @@ from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel
 
 from aura_qa.core.errors import InputError, require_choice
 from aura_qa.core.journal import map_batches
+from aura_qa.data.columns import with_columns
 from aura_qa.data.qa import as_qa, describe_counts, row_problem
 from aura_qa.data.tables import Record
 from aura_qa.geometry.capture import Measure, measuring
@@ -89,7 +90,7 @@ def attention_geometry(
     with measuring(model, settings, maps=maps) as measure:
         features = _measure_batches(measure, encoded, batches, journal)
     spans = [item.answer for item in encoded]
-    return with_columns(
+    return with_measures(
         dataset,
         {
             "geometry_status": pa.array(statuses),
@@ -123,12 +124,9 @@ def load_measurable(
     return load_model(model, tokenizer, auto_class=AutoModel if encoder else None)
 
 
-def with_columns(dataset: Dataset, columns: Mapping[str, Any]) -> Dataset:
-    """`dataset` with these Arrow columns added, or replaced if it has them from an earlier run."""
-    table = dataset.with_format("arrow")[:]
-    return Dataset(
-        pa.table(dict(zip(table.column_names, table.columns, strict=True)) | {**columns})
-    )
+def with_measures(dataset: Dataset, columns: Mapping[str, Any]) -> Dataset:
+    """`dataset` with these Arrow columns, in place of any that an earlier run gave it."""
+    return with_columns(dataset, columns, replacing=columns)
 
 
 def _encode(prompt: QAPrompt, rows: list[Record], answer_span: AnswerSpan) -> list[EncodedPrompt]:

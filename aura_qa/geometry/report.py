@@ -6,9 +6,10 @@ from typing import Any
 
 from aura_qa.core.report import Plot, Report, Table
 from aura_qa.data.qa import describe_counts
-from aura_qa.geometry.analysis import CORRECT_FROM, LEAST_GROUPS
+from aura_qa.geometry.analysis import LEAST_GROUPS
 from aura_qa.geometry.plots import difference_plot, effect_plot, feature_auc_plot
 from aura_qa.geometry.prediction import FOLDS, GEOMETRY
+from aura_qa.reading.floors import CORRECT_FROM
 
 _FOLD_NOTE = (
     f"{FOLDS} stratified folds that keep groups whole; 95% intervals resample groups. Geometry is "

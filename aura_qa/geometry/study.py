@@ -23,7 +23,7 @@ from aura_qa.geometry.extraction import (
     attention_geometry,
     is_encoder,
     load_measurable,
-    with_columns,
+    with_measures,
 )
 from aura_qa.metrics.answers import SCORES
 from aura_qa.models.loading import Model, Tokenizer
@@ -83,7 +83,7 @@ def study_geometry(
         )
         reading = answered.metrics
         found = answered.rows.select_columns(["prediction", "status", *SCORES]).to_dict()
-        rows = with_columns(
+        rows = with_measures(
             rows, {name: [*values, *[None] * added] for name, values in found.items()}
         )
 

@@ -95,6 +95,11 @@ def length_batches(lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
     return batches
 
 
+def tokens_a_pass(model: Model) -> int:
+    """The padded size of an encoder's batch. On a CPU, one that stays in the cache is quickest."""
+    return 1024 if model.device.type == "cpu" else 16_384
+
+
 def read_prompts(model: Model, tree: PrefixTree, store: KeyValueStore) -> Tensor:
     """Fill `store` with the tree, and return the next-token logits of each of its sequences."""
     ends, end_of_sequence = np.unique([path[-1] for path in tree.paths], return_inverse=True)

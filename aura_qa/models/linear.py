@@ -1,7 +1,8 @@
-"""Linear layers, with their LoRA updates, through oneDNN on CPUs with AVX-512.
+"""Linear layers, with their LoRA updates, through oneDNN on x86 CPUs.
 
-torch sends float32 products to MKL, which is slow on AMD processors. oneDNN ships in the same
-wheel and uses AVX-512 on any make. `torch.backends.mkldnn.enabled = False` turns this off.
+torch sends float32 products to MKL, which on AMD processors leaves AVX-512 unused and is slow on
+the few rows of a decoding step. oneDNN ships in the same wheel and has neither fault.
+`torch.backends.mkldnn.enabled = False` turns this off.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,9 @@ from transformers.pytorch_utils import Conv1D
 
 # Below this many weights, the call costs more than it saves.
 _SMALLEST_WEIGHT = 65_536
+# Without AVX-512, MKL is the quicker above this many rows.
+_FEW_ROWS = 128
+_VECTORS = torch.backends.cpu.get_cpu_capability()
 
 
 @contextmanager
@@ -34,9 +38,7 @@ def fast_linear(model: nn.Module) -> Iterator[None]:
 def _available() -> bool:
     backends: Any = torch.backends
     return bool(
-        backends.mkldnn.is_available()
-        and backends.mkldnn.enabled
-        and backends.cpu.get_cpu_capability() == "AVX512"
+        backends.mkldnn.is_available() and backends.mkldnn.enabled and _VECTORS.startswith("AVX")
     )
 
 
@@ -86,6 +88,8 @@ def _forward(layer: Any, states: Tensor, **options: Any) -> Any:
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     """`states @ weight.T + bias`."""
+    if _VECTORS != "AVX512" and states.numel() > _FEW_ROWS * states.shape[-1]:
+        return nn.functional.linear(states, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
 
 

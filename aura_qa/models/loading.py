@@ -92,6 +92,11 @@ def token_limit(model: Model) -> int:
     return getattr(config, "max_position_embeddings", None) or _DEFAULT_TOKEN_LIMIT
 
 
+def input_limit(model: Model, tokenizer: Tokenizer) -> int:
+    """An encoder's longest input. Some have positions that no token may take."""
+    return int(min(token_limit(model), tokenizer.model_max_length))
+
+
 @contextmanager
 def evaluating(model: Model) -> Iterator[None]:
     """No dropout and no gradients; afterwards each module is in the mode that it was in."""

@@ -14,7 +14,7 @@ from transformers import AutoModelForSequenceClassification, PreTrainedConfig
 
 from aura_qa.core.errors import InputError
 from aura_qa.models.chat_format import markup_escaper
-from aura_qa.models.generation import length_batches
+from aura_qa.models.generation import length_batches, tokens_a_pass
 from aura_qa.models.judges import Judgement, RowJudge, is_neutral, judgement_from_votes
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.llm import LLMPool
@@ -22,10 +22,10 @@ from aura_qa.models.loading import (
     Model,
     Tokenizer,
     evaluating,
+    input_limit,
     load_model,
     load_tokenizer,
     model_revision,
-    token_limit,
 )
 from aura_qa.models.prompts import PromptSource, fill, load_prompts
 from aura_qa.models.replies import RawReply, Request, Vote
@@ -49,7 +49,6 @@ REFERENCES = (
 )
 # Fitted by `python -m benchmarks.judging calibrate` on GoEmotions' validation split.
 SLOPE, INTERCEPT = 0.25, -0.20
-_TOKENS_A_BATCH = 1024
 _CERTAIN = 1e-12
 
 
@@ -153,8 +152,8 @@ class _Entailment:
         model, tokenizer, escape = self._model, self._tokenizer, markup_escaper(self._tokenizer)
         encoded = [tokenizer(escape(r.user), escape(r.system), verbose=False) for r in requests]
         lengths = [len(pair["input_ids"]) for pair in encoded]
-        limit = min(token_limit(model), tokenizer.model_max_length)
-        for batch in length_batches(lengths, _TOKENS_A_BATCH):
+        limit = input_limit(model, tokenizer)
+        for batch in length_batches(lengths, tokens_a_pass(model)):
             for row in batch:
                 if lengths[row] > limit:
                     deliver(row, RawReply(None, "too_long"))

@@ -2,21 +2,20 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from aura_qa.core.errors import InputError, first_line
+from aura_qa.core.files import cache_folder
 from aura_qa.models.replies import RawReply
 
 FORMAT_VERSION = 1
 
 
 def cache_path(folder: str | Path | None = None) -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "aura-qa"
-    return Path(folder or os.environ.get("AURA_QA_CACHE") or base).expanduser() / "replies.sqlite"
+    return cache_folder(folder) / "replies.sqlite"
 
 
 def cache_key(*parts: object) -> str:

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from datasets import Dataset
+from torch import nn
 
 from aura_qa.core.errors import InputError
 from aura_qa.core.llm_flags import LLMFlags
@@ -19,9 +20,12 @@ from aura_qa.metrics.answers import SCORES, score_answer
 from aura_qa.models.llm import LLM, LLMPool, is_remote, open_llm
 from aura_qa.models.loading import Model, Tokenizer, load_model
 from aura_qa.reading.answering import ANSWERED, MAX_ANSWER_TOKENS, Answer, answer_questions, ask_llm
+from aura_qa.reading.functions import ReadingFunction, ask_function
 from aura_qa.reading.prompt import QAPrompt
 
 logger = logging.getLogger(__name__)
+
+Reader: TypeAlias = str | Path | LLM | ReadingFunction | Model
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class QAResult:
 
 
 def evaluate_qa(
-    model: str | Path | LLM | Model,
+    model: Reader,
     dataset: Dataset,
     *,
     tokenizer: Tokenizer | None = None,
@@ -50,6 +54,7 @@ def evaluate_qa(
 ) -> QAResult:
     """Score a causal model, an encoder-decoder, an adapter or an `openai:` model on QA rows.
 
+    `model` may also be any function of a passage and a question that returns the answer.
     `prompt` is a template with `{context}` and `{question}`. With a `journal` folder, a second
     call continues an interrupted one; a server's replies are cached without it. For concurrency,
     prices and a spending cap, pass the model as `LLMPool(flags).open(name)`.
@@ -70,7 +75,7 @@ def evaluate_qa(
 
 
 def answer_rows(
-    model: str | Path | LLM | Model,
+    model: Reader,
     dataset: Dataset,
     *,
     tokenizer: Tokenizer | None = None,
@@ -89,6 +94,8 @@ def answer_rows(
     if isinstance(model, LLM) or is_remote(model):
         llm = open_llm(model, LLMPool(LLMFlags(reasoning_tokens=reasoning_tokens)))
         found = ask_llm(llm, prompt, contexts, questions, max_new_tokens=max_new_tokens)
+    elif callable(model) and not isinstance(model, nn.Module):
+        found = ask_function(model, contexts, questions, journal)
     else:
         model, tokenizer = load_model(model, tokenizer)
         found = answer_questions(
@@ -118,7 +125,7 @@ def score_answers(dataset: Dataset, answers: Sequence[Answer], *, seed: int = 0)
         if answer.text is not None:
             row |= score_answer(answer.text, row["answers"])
     scored = [row for row in rows if row["status"] == ANSWERED]
-    metrics = _summary(scored, seed) | {"skipped": skipped, "copy_baseline": _copy_baseline(scored)}
+    metrics = reading_summary(scored, seed) | {"skipped": skipped}
     for name in ("emotion", "tone"):
         if values := sorted({row.get(name) for row in scored} - {None}):
             metrics[f"per_{name}"] = {
@@ -127,6 +134,10 @@ def score_answers(dataset: Dataset, answers: Sequence[Answer], *, seed: int = 0)
             }
             metrics[f"skipped_per_{name}"] = _skipped_by(name, rows)
     return QAResult(metrics, Dataset(pa.Table.from_pylist(rows)))
+
+
+def reading_summary(scored: list[Record], seed: int) -> dict[str, Any]:
+    return _summary(scored, seed) | {"copy_baseline": _copy_baseline(scored)}
 
 
 def _skipped_by(name: str, rows: list[Record]) -> dict[str, dict[str, int]]:

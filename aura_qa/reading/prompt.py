@@ -69,7 +69,7 @@ class QAPrompt:
         else:
             text = self.template.removesuffix(_ANSWER_CUE) + _ANSWER_CUE
         # Texts are joined with these parts, never formatted, so their braces stay text.
-        self._parts = _SLOT.split(text)
+        self.text, self._parts = text, _SLOT.split(text)
         self._escape = markup_escaper(tokenizer)
 
     def encode(

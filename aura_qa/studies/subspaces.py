@@ -5,6 +5,7 @@ from typing import Any
 
 from datasets import Dataset, concatenate_datasets
 
+from aura_qa.core.names import public_name
 from aura_qa.core.runs import RunFolder
 from aura_qa.data.groups import split_groups
 from aura_qa.models.loading import load_model
@@ -38,10 +39,12 @@ def run_subspace(
         name: validate_subspace(subspace, model, tokenizer, rows, prompt=prompt, seed=seed)
         for name, rows in {"held out": held_out, **others}.items()
     }
+    report = subspace_report(subspace, {public_name(name): x for name, x in corpora.items()})
+    subspace.save_pretrained(folder.path, sources=[folder.settings["data"]], **report.for_card())
     folder.finish(
         {"rank": subspace.rank, "corpora": {name: layer_means(x) for name, x in corpora.items()}},
         concatenate_datasets(
             [x.add_column("corpus", [name] * len(x)) for name, x in corpora.items()]
         ),
-        subspace_report(subspace, corpora),
+        report,
     )

@@ -13,13 +13,14 @@ from transformers.trainer_utils import sort_checkpoints
 from aura_qa.core.errors import InputError, first_line
 from aura_qa.core.files import read_json, write_json
 from aura_qa.core.runs import RunFolder
-from aura_qa.core.statistics import grouped_mean
+from aura_qa.core.statistics import paired_change
 from aura_qa.data.groups import column, content_digest, sample_groups, split_groups
 from aura_qa.metrics.answers import SCORES
-from aura_qa.models.loading import model_revision
+from aura_qa.models.loading import load_tokenizer, model_revision
 from aura_qa.reading.evaluation import evaluate_qa
 from aura_qa.studies.training_report import training_report
 from aura_qa.trainers.config import EmotionRegularizedConfig
+from aura_qa.trainers.reader_card import write_reader_card
 from aura_qa.trainers.subspace import EmotionSubspace
 from aura_qa.trainers.trainer import EmotionRegularizedTrainer
 
@@ -42,11 +43,8 @@ def run_training(
 
     The folder itself is the adapter. Without `test`, a tenth of the groups is held out for it.
     """
-    try:
-        args = EmotionRegularizedConfig(**options)
-    except ValueError as error:
-        raise InputError(f"{first_line(error)}.") from error
-    train, test, overlap = _separate(train, test, limit, test_limit, args.seed)
+    args = training_config(options)
+    train, test, overlap = separate(train, test, limit, test_limit, args.seed)
     own = [f.name for f in fields(args) if f.name in EmotionRegularizedConfig.__annotations__]
     settings = {
         "data": data_name,
@@ -63,7 +61,7 @@ def run_training(
     trained = folder.journal / "trained.json"
     if not folder.is_finished and not trained.exists():
         with folder:
-            training = _train(model, train, args, subspace, folder)
+            training = train_reader(model, train, args, subspace, folder)
         if args.process_index == 0:
             write_json(trained, training | {"rows_also_in_test": overlap})
     if args.process_index != 0:
@@ -74,7 +72,14 @@ def run_training(
     return folder
 
 
-def _separate(
+def training_config(options: Mapping[str, Any]) -> EmotionRegularizedConfig:
+    try:
+        return EmotionRegularizedConfig(**options)
+    except ValueError as error:
+        raise InputError(f"{first_line(error)}.") from error
+
+
+def separate(
     train: Dataset, test: Dataset | None, limit: int | None, test_limit: int | None, seed: int
 ) -> tuple[Dataset, Dataset, int]:
     """Training and test rows with no passage in common, and how many rows that cost."""
@@ -104,19 +109,25 @@ class _ProgressBar(ProgressCallback):
             self.training_bar.set_postfix({name: logs[name] for name in shown})
 
 
-def _train(
+def train_reader(
     model: str,
     train: Dataset,
     args: EmotionRegularizedConfig,
-    subspace: str | None,
+    subspace: str | EmotionSubspace | None,
     folder: RunFolder,
+    validation: Dataset | None = None,
 ) -> dict[str, Any]:
+    """Train into `folder`, from its last checkpoint if it has one. Returns how it went."""
     args.output_dir = str(folder.path / "checkpoints")
     checkpoint = _last_unfinished_checkpoint(args.output_dir)
     args.eval_on_start = checkpoint is None and args.eval_strategy != "no"
     saved = folder.path / "subspace"
     trainer = EmotionRegularizedTrainer(
-        model, args, train_dataset=train, subspace=saved if checkpoint else subspace
+        model,
+        args,
+        train_dataset=train,
+        eval_dataset=validation,
+        subspace=saved if checkpoint else subspace,
     )
     if args.process_index == 0:
         trainer.subspace.save_pretrained(saved)
@@ -165,12 +176,22 @@ def _score(
         rows = rows.add_column(f"{name}_before", before.rows.to_dict()[name])
     scored = [row for row in rows.to_list() if None not in (row["f1"], row["f1_before"])]
     change = {
-        name: grouped_mean(
+        name: paired_change(
             [row[name] - row[f"{name}_before"] for row in scored],
             [row["group"] for row in scored],
-            seed=args.seed,
         )
         for name in SCORES
     }
     results = {"before": before.metrics, "after": after.metrics, "change": change, **training}
-    folder.finish(results, rows, training_report(model, results, rows))
+    report = training_report(model, results, rows)
+    write_reader_card(
+        folder.path,
+        model,
+        load_tokenizer(model),
+        args,
+        steps=training["kept_step"],
+        sources=[folder.settings["data"]],
+        scores={name: after.metrics[name] for name in SCORES},
+        **report.for_card(),
+    )
+    folder.finish(results, rows, report)

@@ -45,7 +45,7 @@ def training_report(model: str, results: Mapping[str, Any], rows: Dataset) -> Re
                 for by in ("emotion", "tone")
                 if slices(results["after"], by)
             ),
-            _curves(results["history"]),
+            loss_curves(results["history"]),
             Table(
                 "Random held-out rows", ("Question", "Gold answers", "Before", "After"), examples
             ),
@@ -85,7 +85,7 @@ def _summary(results: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _curves(history: list[dict[str, float]]) -> Plot:
+def loss_curves(history: list[dict[str, float]]) -> Plot:
     def draw(figure: "Figure") -> None:
         panels = figure.subplots(1, len(_CURVES))
         for axes, (name, title) in zip(panels, _CURVES.items(), strict=True):

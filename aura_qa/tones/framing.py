@@ -12,6 +12,7 @@ from aura_qa.core.emotions import EMOTIONS
 from aura_qa.core.errors import require_choice
 from aura_qa.core.hashing import seeded_random
 
+FRAMING = "framing"
 # Of the four phrases of each kind and length, the last is never trained on.
 PHRASE_SETS = {"train": slice(0, 3), "test": slice(3, 4)}
 _ADDED_SHARE = 0.3

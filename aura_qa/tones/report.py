@@ -1,53 +1,71 @@
 """What a rewriting run gave, as figures and as a report."""
 
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from aura_qa.core.emotions import ORIGINAL
+from datasets import Dataset
+
 from aura_qa.core.report import Report, Table
 from aura_qa.data.qa import describe_counts
-from aura_qa.tones.rewriting import Rewriting
 
 _EXAMPLES = 20
 
 
-def variant_statistics(rewriting: Rewriting) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Drop:
+    """A passage that has no rewrite in a tone. `text` is the last attempt."""
+
+    passage: str
+    tone: str
+    reason: str
+    text: str
+
+
+def drop_counts(drops: Sequence[Drop], tone: str) -> dict[str, int]:
+    return dict(Counter(drop.reason for drop in drops if drop.tone == tone).most_common())
+
+
+def variant_statistics(variants: Dataset, drops: Sequence[Drop] = ()) -> dict[str, Any]:
     """`dropped` counts passages by reason; a passage may have several rows."""
-    rows = rewriting.variants.select_columns(["id", "tone", "context"]).to_list()
-    words: dict[str, list[int]] = {tone: [] for tone in (ORIGINAL, *rewriting.tones)}
+    rows = variants.select_columns(["id", "tone", "context"]).to_list()
+    words = defaultdict(list)
     for row in rows:
         words[row["tone"]].append(len((row["context"] or "").split()))
     return {
         "questions": len({row["id"] for row in rows}),
         "per_tone": {
             tone: {
-                "rows": len(counts),
-                "mean_words": fmean(counts) if counts else None,
-                "dropped": rewriting.drop_counts(tone),
+                "rows": len(words[tone]),
+                "mean_words": fmean(words[tone]) if words[tone] else None,
+                "dropped": drop_counts(drops, tone),
             }
-            for tone, counts in words.items()
+            for tone in [*words, *(drop.tone for drop in drops)]
         },
     }
 
 
-def variants_report(rewriting: Rewriting, statistics: dict[str, Any], rewriter: str) -> Report:
-    variants, drops, tones = rewriting.variants, rewriting.drops, statistics["per_tone"]
+def tone_table(statistics: Mapping[str, Any]) -> Table:
+    counts = [
+        (tone, part["rows"], part["mean_words"] and f"{part['mean_words']:.1f}")
+        for tone, part in statistics["per_tone"].items()
+    ]
+    return Table("Rows by tone", ("Tone", "Rows", "Mean words"), counts)
+
+
+def variants_report(
+    variants: Dataset, drops: Sequence[Drop], statistics: Mapping[str, Any], rewriter: str
+) -> Report:
+    tones = statistics["per_tone"]
     first = variants.select(range(min(len(tones), len(variants)))).to_list()
     summary = [
         f"The {rewriter} rewriter made {len(variants):,} rows of "
         f"{statistics['questions']:,} questions."
     ]
-    counts = [
-        (
-            tone,
-            part["rows"],
-            part["mean_words"] and f"{part['mean_words']:.1f}",
-            describe_counts(part["dropped"]) or None,
-        )
-        for tone, part in tones.items()
-    ]
     tables = [
-        Table("Rows by tone", ("Tone", "Rows", "Mean words", "Passages dropped"), counts),
+        tone_table(statistics),
         Table(
             "The first passage",
             ("Tone", "Passage"),
@@ -58,7 +76,11 @@ def variants_report(rewriting: Rewriting, statistics: dict[str, Any], rewriter: 
         summary.append(
             f"Rewrites dropped: {len(drops):,}. Compare tones only on questions that they share."
         )
+        counts = [(x, describe_counts(part["dropped"]) or None) for x, part in tones.items()]
         shown = drops[:: len(drops) // _EXAMPLES + 1]
         cells = [(drop.tone, drop.reason, drop.passage, drop.text) for drop in shown]
-        tables.append(Table("Some drops", ("Tone", "Reason", "Passage", "Last attempt"), cells))
+        tables += [
+            Table("Passages dropped", ("Tone", "Reasons"), counts),
+            Table("Some drops", ("Tone", "Reason", "Passage", "Last attempt"), cells),
+        ]
     return Report("Tone variants", summary, tables)

@@ -1,7 +1,7 @@
 """`rewrite`: QA rows in, tone variants out."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,31 +14,18 @@ from aura_qa.data.groups import column
 from aura_qa.data.qa import as_qa, describe_counts
 from aura_qa.models.llm import LLM, open_llm
 from aura_qa.models.prompts import PromptSource
-from aura_qa.tones.framing import frame
+from aura_qa.tones.card import ToneVariants
+from aura_qa.tones.framing import FRAMING, frame
+from aura_qa.tones.report import Drop, drop_counts
 
 logger = logging.getLogger(__name__)
-
-FRAMING = "framing"
-
-
-@dataclass(frozen=True)
-class Drop:
-    """A passage that has no rewrite in a tone. `text` is the last attempt."""
-
-    passage: str
-    tone: str
-    reason: str
-    text: str
 
 
 @dataclass(frozen=True)
 class Rewriting:
-    variants: Dataset
+    variants: ToneVariants
     tones: list[str]
     drops: list[Drop]
-
-    def drop_counts(self, tone: str) -> dict[str, int]:
-        return dict(Counter(drop.reason for drop in self.drops if drop.tone == tone).most_common())
 
 
 def rewrite(
@@ -49,7 +36,7 @@ def rewrite(
     phrases: str = "train",
     prompts: PromptSource = None,
     seed: int = 0,
-) -> Dataset:
+) -> ToneVariants:
     """Each row as `original`, followed by a row per tone with the same `id`.
 
     Questions on one passage share its rewrites. `phrases="test"` gives `framing` a set of phrases
@@ -59,7 +46,7 @@ def rewrite(
     result = rewrite_with_drops(
         dataset, rewriter, tones=tones, phrases=phrases, prompts=prompts, seed=seed
     )
-    counts = {tone: result.drop_counts(tone) for tone in result.tones}
+    counts = {tone: drop_counts(result.drops, tone) for tone in result.tones}
     if parts := [f"{tone}: {describe_counts(some)}" for tone, some in counts.items() if some]:
         logger.warning("Rewrites dropped (%s).", "; ".join(parts))
     return result.variants
@@ -98,7 +85,13 @@ def rewrite_with_drops(
         passed, failed = rewrite_passages(llm, answers, tones, prompts=prompts, seed=seed)
         rewrites = {p: {t: passed[p, t] for t in tones if (p, t) in passed} for p in answers}
         drops = [Drop(*job, *failure) for job, failure in failed.items()]
-    return Rewriting(_variant_rows(dataset, rewrites), tones, drops)
+    variants = _variant_rows(dataset, rewrites)
+    variants.made_with = {
+        "rewriter": rewriter.name if isinstance(rewriter, LLM) else rewriter,
+        "phrases": phrases if rewriter == FRAMING else None,
+        "seed": seed,
+    }
+    return Rewriting(variants, tones, drops)
 
 
 def _originals(dataset: Dataset) -> Dataset:
@@ -112,7 +105,7 @@ def _originals(dataset: Dataset) -> Dataset:
     return dataset.remove_columns("tone")
 
 
-def _variant_rows(dataset: Dataset, rewrites: Mapping[str, Mapping[str, str]]) -> Dataset:
+def _variant_rows(dataset: Dataset, rewrites: Mapping[str, Mapping[str, str]]) -> ToneVariants:
     rows, tones, contexts = zip(
         *(
             (row, tone, text)
@@ -123,4 +116,4 @@ def _variant_rows(dataset: Dataset, rewrites: Mapping[str, Mapping[str, str]]) -
     )
     table = dataset.data.table.take(list(rows))
     table = table.set_column(table.column_names.index("context"), "context", [list(contexts)])
-    return Dataset(table.append_column("tone", [list(tones)]).replace_schema_metadata())
+    return ToneVariants(table.append_column("tone", [list(tones)]).replace_schema_metadata())

@@ -68,11 +68,11 @@ def command(
     with RunFolder.open(run.out, "build", settings | plan.settings()) as folder:
         if not folder.is_finished:
             from goemotions_audit.build_report import build_report, build_results
-            from goemotions_audit.builder import write_configs
+            from goemotions_audit.builder import AuditSets
 
             build = run_build(plan, folder.journal)
             results = build_results(plan, build) | {"usage": pool.usage()}
-            write_configs(folder.path, build.configs, source=Path(data).name, results=results)
+            AuditSets(build.configs, results).save(folder.path, source=data)
             folder.finish(results, build.judged, build_report(results, build))
             print(pool.summary(), end="\n\n")
     print(folder.summary())

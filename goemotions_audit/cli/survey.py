@@ -1,15 +1,14 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from aura_qa.core.command_line import MANY, RunFlags
 from aura_qa.core.errors import InputError
-from aura_qa.core.files import read_json
-from aura_qa.core.runs import RunFolder
+from aura_qa.core.runs import RunFolder, finished_results, read_parquet
 from aura_qa.core.survey_answers import header_score
 from aura_qa.data.groups import content_digest, sample_groups
 from aura_qa.data.qa import describe_counts
-from aura_qa.data.tables import TABLE_SUFFIXES, read_table, table_format
-from goemotions_audit.builder import config_file, read_parquet
+from aura_qa.data.tables import read_tables
+from goemotions_audit.builder import config_file
 from goemotions_audit.config_names import llm_slug
 from goemotions_audit.survey_export import export_report, survey_items, write_survey
 
@@ -30,7 +29,7 @@ def export(
         emotions: The labels to survey. By default the paper's nine, or all of another label set.
         sheet_size: The items on a sheet.
     """
-    slugs = list(_results(build, "build")["llms"])
+    slugs = list(finished_results(build, "build", "goemotions-audit build")["llms"])
     slug = llm_slug(llm) if llm else slugs[0] if len(slugs) == 1 else None
     if slug not in slugs:
         raise InputError(f"{build} has context by {', '.join(slugs)}; choose one with --llm.")
@@ -61,8 +60,8 @@ def score(survey: Path, answers: list[Path], /, *, run: RunFlags = RunFlags()) -
     """
     from goemotions_audit.survey_score import read_ratings, score_report, survey_statistics
 
-    _results(survey, "survey-export")
-    files = {str(path): read_table(path, header_score) for path in _tables(answers)}
+    finished_results(survey, "survey-export", "goemotions-audit survey export")
+    files = read_tables(answers, header_score)
     ratings, left_out = read_ratings(read_parquet(survey / "rows.parquet"), files)
     ratings = sample_groups(ratings, run.limit, run.seed)
     settings = {"survey": survey, "ratings_digest": content_digest(ratings), "left_out": left_out}
@@ -71,32 +70,6 @@ def score(survey: Path, answers: list[Path], /, *, run: RunFlags = RunFlags()) -
             results = survey_statistics(ratings.to_list(), run.seed) | {"left_out": left_out}
             folder.finish(results, ratings, score_report(results))
     print(folder.summary())
-
-
-def _results(folder: Path, made_by: str) -> Any:
-    record, results = folder / "run.json", folder / "results.json"
-    if (
-        not (record.exists() and results.exists())
-        or read_json(record)["settings"]["command"] != made_by
-    ):
-        raise InputError(
-            f"{folder} is not a finished run of `goemotions-audit {made_by.replace('-', ' ')}`; "
-            "name the folder that it wrote."
-        )
-    return read_json(results)
-
-
-def _tables(paths: list[Path]) -> list[Path]:
-    """Each file once, however it was named, since a sheet with no rater's name counts as one."""
-    files = []
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist; check the path.")
-        inside = (file for file in sorted(path.rglob("[!.~]*")) if file.is_file())
-        files += (
-            [path] if path.is_file() else [f for f in inside if table_format(f) in TABLE_SUFFIXES]
-        )
-    return list({file.resolve(): file for file in files}.values())
 
 
 command = {"export": export, "score": score}

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from aura_qa import InputError
+from aura_qa.core.runs import read_parquet
 from aura_qa.core.sheets import write_sheet
 from aura_qa.core.survey_answers import read_answers
 from aura_qa.core.survey_forms import Form, Question
 from aura_qa.data.labelled_sets import GOEMOTIONS_LABELS
-from goemotions_audit.builder import read_parquet
 from goemotions_audit.survey_export import FORM, PAPER_EMOTIONS, survey_items, write_survey
 from goemotions_audit.survey_score import read_ratings, score_report, survey_statistics
 

@@ -46,7 +46,8 @@ def test_training_equals_the_stock_model_with_frozen_layers(
 ):
     encoder = FrozenEncoder.load(save_encoder(tmp_path / "base", architecture), layers)
     assert any(isinstance(part, FoldedLayer) for part in encoder.top.modules()) == folded
-    trainer = new_trainer(encoder, epochs=3, learning_rate=3e-4, multi_label=multi_label)
+    loss = "binary" if multi_label else "softmax"
+    trainer = new_trainer(encoder, epochs=3, learning_rate=3e-4, loss=loss)
     model, inputs = saved(trainer, tmp_path / "before")
     model.base_model.embeddings.requires_grad_(False)
     encoder_layers(model)[:-layers].requires_grad_(False)
@@ -88,7 +89,7 @@ def test_the_seed_alone_decides_the_result(tmp_path):
 
 def test_an_epoch_takes_repeated_rows_and_label_weights(bert_folder):
     weights = np.array([1.0, 2.0, 5.0])
-    trainer = new_trainer(FrozenEncoder.load(bert_folder), weights, multi_label=False)
+    trainer = new_trainer(FrozenEncoder.load(bert_folder), weights, loss="softmax")
     rows = [0, 0, 1, 5, 5, 5, 9]
     logs = torch.tensor(trainer.predict(trainer.states)).log_softmax(1).numpy()
     expected = -(logs * TARGETS * weights).sum(1)[rows].mean()

@@ -12,7 +12,7 @@ from aura_qa import EmotionRegularizedTrainer, EmotionSubspace, load_qa
 from aura_qa.cli.main import main
 from aura_qa.core.files import writing_whole
 
-RECIPES = sorted((Path(__file__).parents[2] / "trainers/recipes").glob("*.yaml"))
+RECIPES = sorted((Path(__file__).parents[2] / "trainers/recipes").glob("*b.yaml"))
 
 
 @pytest.fixture

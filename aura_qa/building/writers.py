@@ -1,0 +1,119 @@
+"""A writer and the small model of its family: writing questions, and keeping the hard ones."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from aura_qa.building.answer_spans import answer_spans
+from aura_qa.building.candidates import OPEN, Candidate, parse_pairs
+from aura_qa.building.passages import Passage
+from aura_qa.core.names import public_name
+from aura_qa.metrics.answers import score_answer
+from aura_qa.models.llm import LLM, Request, is_remote
+from aura_qa.models.loading import load_tokenizer
+from aura_qa.models.prompts import fill
+from aura_qa.reading.answering import MAX_ANSWER_TOKENS, ask_llm
+
+BLOOM_LEVELS = (2, 3)
+_TOKENS_A_PAIR = 48
+
+
+class Writer:
+    def __init__(
+        self, large: LLM, small: LLM, prompts: Mapping[str, str], *, count: int, seed: int
+    ) -> None:
+        self.large, self.small, self.name = large, small, public_name(large.name)
+        self._prompts, self._count, self._seed = prompts, count, seed
+
+    @cached_property
+    def is_chat(self) -> bool:
+        return is_remote(self.large.name) or bool(load_tokenizer(self.large.name).chat_template)
+
+    def write(self, tasks: Sequence[tuple[Passage, int]]) -> list[Candidate]:
+        """Candidates for each passage and Bloom level. A failed reply gives one that says so."""
+        return self._write_pairs(tasks) if self.is_chat else self._write_for_answers(tasks)
+
+    def filter(self, candidates: Sequence[Candidate]) -> None:
+        """Leave `open` only those that the small model misses and the writer answers exactly."""
+        # The small model goes first, since what it answers need not be put to the large one.
+        for one, reply in self._answers(self.small, candidates):
+            one.small_reply = reply
+            if score_answer(reply, [one.answer])["contains"]:
+                one.status = "small_right"
+        for one, reply in self._answers(self.large, candidates):
+            one.writer_reply = reply
+            if not score_answer(reply, [one.answer])["exact_match"]:
+                one.status = "writer_wrong"
+
+    def closed_book(self, candidates: Sequence[Candidate]) -> list[float | None]:
+        """Exact match of the writer without the passage; None where it gave no answer."""
+        requests = [
+            Request(
+                fill(self._prompts["closed_book"], question=one.question), "", MAX_ANSWER_TOKENS
+            )
+            for one in candidates
+        ]
+        replies = self.large.complete(requests, description="Asking without the passage")
+        return [
+            score_answer(text, [one.answer])["exact_match"]
+            if (text := x.text or x.partial)
+            else None
+            for one, x in zip(candidates, replies, strict=True)
+        ]
+
+    def _answers(self, llm: LLM, candidates: Sequence[Candidate]) -> list[tuple[Candidate, str]]:
+        """A model that fails to reply has not got the question wrong, so that one is dropped."""
+        asked = [one for one in candidates if one.status == OPEN]
+        texts, questions = [one.passage.text for one in asked], [one.question for one in asked]
+        replies = []
+        for one, answer in zip(
+            asked, ask_llm(llm, self._prompts["answer"], texts, questions), strict=True
+        ):
+            if answer.text is not None:
+                replies.append((one, answer.text))
+            elif not llm.dry_run:
+                one.status = "unanswered"
+        return replies
+
+    def _write_pairs(self, tasks: Sequence[tuple[Passage, int]]) -> list[Candidate]:
+        requests = [
+            self._request(
+                "write",
+                self._count,
+                text=passage.text,
+                count=str(self._count),
+                level=self._prompts[f"level_{level}"],
+            )
+            for passage, level in tasks
+        ]
+        candidates = []
+        for task, reply in zip(
+            tasks, self.large.complete(requests, description="Writing"), strict=True
+        ):
+            # The last line of a reply that was cut off may be half an answer.
+            pairs = parse_pairs(reply.text or reply.partial.rpartition("\n")[0])[: self._count]
+            candidates += [Candidate(*task, self.name, *pair) for pair in pairs]
+            if not pairs:
+                status = "malformed" if reply.text else reply.status
+                candidates.append(Candidate(*task, self.name, reply.text or "", "", status))
+        return candidates
+
+    def _write_for_answers(self, tasks: Sequence[tuple[Passage, int]]) -> list[Candidate]:
+        """A model without a chat template cannot write a list, so it is given each answer."""
+        chosen = [
+            (passage, level, answer)
+            for passage, level in tasks
+            for answer in answer_spans(passage.text, self._count, (self._seed, level))
+        ]
+        requests = [
+            self._request("write_for_answer", 1, text=passage.text, answer=answer)
+            for passage, _, answer in chosen
+        ]
+        replies = self.large.complete(requests, description="Writing")
+        return [
+            Candidate(passage, level, self.name, x.text or "", answer, OPEN if x.text else x.status)
+            for (passage, level, answer), x in zip(chosen, replies, strict=True)
+        ]
+
+    def _request(self, prompt: str, pairs: int, **values: str) -> Request:
+        user, temperature = fill(self._prompts[prompt], **values), float(self.is_chat)
+        return Request(user, "", pairs * _TOKENS_A_PAIR, temperature, self._seed)

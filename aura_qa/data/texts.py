@@ -1,0 +1,71 @@
+"""Any table that has a text column, read whole or as a stream."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import datasets
+import pyarrow as pa
+from datasets import Dataset
+
+from aura_qa.core.errors import InputError, require_choice
+from aura_qa.data import labelled, labelled_sets, qa
+from aura_qa.data.columns import Schema, column_names, to_dataset
+from aura_qa.data.qa_forms import question_records
+from aura_qa.data.sample import SAMPLE
+from aura_qa.data.sources import choose_split, is_known, loading_dataset, open_splits
+from aura_qa.data.tables import table_format
+
+_TEXT_NAMES = ("context", *labelled.USUAL_NAMES["text"], *qa.USUAL_NAMES["context"])
+_STREAMED = {".jsonl": "json", ".ndjson": "json", ".parquet": "parquet", ".txt": "text"}
+
+
+def text_column(names: Sequence[str], chosen: str | None = None) -> str:
+    return _schema(chosen).resolve(names, "The data")["text"]
+
+
+def load_texts(
+    source: str | Path, *, split: str | None, columns: Mapping[str, str], **location: Any
+) -> Dataset:
+    """A QA set as `load_qa` gives it, a known labelled set likewise, or any table as it is."""
+    if source == SAMPLE or is_known(source, qa.KNOWN_SETS):
+        return qa.load_qa(source, split=split, **location)
+    if is_known(source, labelled_sets.KNOWN_SETS):
+        return labelled.load_labelled(source, split=split, **location)
+    schema = _schema(columns.get("text"))
+    if set(columns) - {"text"}:
+        return qa.load_qa(source, split=split, columns=columns, **location)
+    splits = open_splits(source, {}, schema.header_score, **location)
+    records = list(question_records(splits[choose_split(source, splits, split)]()))
+    if not columns:
+        with suppress(InputError):  # it is not a QA set
+            return qa.qa_dataset(records, str(source))
+    names = column_names(records)
+    schema.resolve(names, str(source))
+    return to_dataset({name: [record.get(name) for record in records] for name in names})
+
+
+def stream_tables(
+    source: str | Path,
+    rows_a_table: int,
+    *,
+    split: str | None = None,
+    config: str | None = None,
+    revision: str | None = None,
+    limit: int | None = None,
+) -> Iterator[pa.Table]:
+    """The first `limit` rows of a Hub dataset, a folder or a file, without holding the rest."""
+    with loading_dataset(source) as name:
+        if Path(name).is_file():
+            require_choice("A streamed file's type", table_format(Path(name)), _STREAMED)
+            reader = _STREAMED[table_format(Path(name))]
+            rows = datasets.load_dataset(reader, data_files=name, split="train", streaming=True)
+        else:
+            splits = datasets.load_dataset(name, config, revision=revision, streaming=True)
+            rows = splits[choose_split(source, splits, split)]
+        yield from (rows.take(limit) if limit else rows).with_format("arrow").iter(rows_a_table)
+
+
+def _schema(chosen: str | None) -> Schema:
+    return Schema({"text": _TEXT_NAMES}, ("text",), {"text": chosen} if chosen else {})

@@ -1,0 +1,1 @@
+"""The nine-emotion classifier: its training, its cascade, and labelling with it."""

@@ -1,0 +1,80 @@
+"""`label_emotions`: an emotion for each row of a dataset, whole or streamed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset, IterableDataset, concatenate_datasets
+from tqdm.auto import tqdm
+
+from aura_qa.core.errors import InputError
+from aura_qa.data.columns import cell_text, with_columns
+from aura_qa.data.texts import text_column
+from aura_qa.labelling.cascade import EmotionClassifier
+from aura_qa.labelling.label_map import MapSource
+from aura_qa.labelling.training import open_classifier
+
+Rows = TypeVar("Rows", Dataset, IterableDataset)
+
+ROWS_A_BATCH = 2048
+_CHARACTERS_AT_ONCE = 2_000_000
+
+
+def label_emotions(
+    dataset: Rows,
+    classifier: str | Path | EmotionClassifier | None = None,
+    *,
+    column: str | None = None,
+    label_map: MapSource = None,
+) -> Rows:
+    """Add `emotion`, `confidence`, `margin` and `probabilities`, which are null for empty texts.
+
+    `column` names the text, which is otherwise recognised: a QA set's is its passage. An
+    `IterableDataset` is labelled as it is read. With no `classifier`, the fast recipe is trained
+    once and kept. `label_map` lists a classifier's own labels under the nine emotions.
+    """
+    if not isinstance(dataset, Dataset | IterableDataset) or (
+        isinstance(dataset, Dataset) and not len(dataset)
+    ):
+        raise InputError("Expected one split of a dataset, with one or more rows.")
+    if dataset.column_names:
+        text_column(dataset.column_names, column)
+    opened = open_classifier(classifier, label_map)
+    if isinstance(dataset, Dataset):
+        tables = dataset.with_format("arrow").iter(ROWS_A_BATCH)
+        total = -(-len(dataset) // ROWS_A_BATCH)
+        bar = tqdm(tables, "Labelling", total, unit="batch", leave=False, delay=1)
+        return concatenate_datasets([Dataset(label_table(one, opened, column)) for one in bar])
+
+    def stream() -> Iterator[dict[str, object]]:
+        for table in dataset.with_format("arrow").iter(ROWS_A_BATCH):
+            yield from label_table(table, opened, column).to_pylist()
+
+    return IterableDataset.from_generator(stream)
+
+
+def label_table(table: pa.Table, classifier: EmotionClassifier, column: str | None) -> pa.Table:
+    """One batch of `label_emotions`."""
+    texts = list(map(cell_text, table[text_column(table.column_names, column)].to_pylist()))
+    # In parts, so that a batch of long documents never has all of its tokens in memory.
+    part_of = np.cumsum([*map(len, texts)]) // _CHARACTERS_AT_ONCE
+    cells: list[tuple[object, ...]] = [(None,) * 4] * len(texts)
+    for part in np.unique(part_of):
+        rows = [row for row in np.flatnonzero(part_of == part) if texts[row]]
+        labels = classifier.classify([texts[row] for row in rows])
+        numbers = (x.tolist() for x in (labels.confidences, labels.margins, labels.probabilities))
+        for row, *values in zip(rows, labels.emotions, *numbers, strict=True):
+            cells[row] = tuple(values)
+    types = {
+        "emotion": pa.string(),
+        "confidence": pa.float32(),
+        "margin": pa.float32(),
+        "probabilities": pa.list_(pa.float32()),
+    }
+    columns = {
+        name: pa.array(values, kind)
+        for (name, kind), values in zip(types.items(), zip(*cells, strict=True), strict=True)
+    }
+    return with_columns(Dataset(table, fingerprint="batch"), columns).data.table

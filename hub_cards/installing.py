@@ -1,0 +1,120 @@
+"""`install_dataset`: make `load_dataset("aura-qa")` work from any script.
+
+`load_dataset` falls back to the newest cached copy of a name that the Hub does not have. So a name
+gets exactly one copy, of one config, and a copy appears only once it is whole.
+"""
+
+import logging
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import datasets
+from datasets import Dataset, concatenate_datasets
+from filelock import FileLock
+
+from aura_qa.core.errors import InputError
+from aura_qa.core.files import write_json
+from aura_qa.core.hashing import digest
+from aura_qa.core.names import public_name
+from aura_qa.data.groups import column, content_digest
+from aura_qa.data.qa import load_qa, load_qa_splits
+from aura_qa.data.sample import SAMPLE
+from aura_qa.data.sources import UNSPLIT, card_configs, load_config
+from aura_qa.hub_cards.builder import RowsBuilder
+from aura_qa.hub_cards.dataset_cards import DEFAULT_CONFIG
+
+logger = logging.getLogger(__name__)
+
+NAME = "aura-qa"
+RELEASE = "avalab/aura_qa"
+_MARK = "installed_by_aura_qa.json"
+
+
+def install_dataset(
+    source: str | Path = RELEASE,
+    name: str = NAME,
+    *,
+    config: str | None = None,
+    revision: str | None = None,
+    data_dir: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> dict[str, int]:
+    """Put a dataset in the `datasets` cache under a bare name, and return its splits' sizes.
+
+    Under `aura-qa`, the source goes through `load_qa`'s column recognition. Under another name, a
+    folder with a card or a Hub dataset is taken as it is; of its configs, the one so named.
+    """
+    home = _home(name)
+    configs = card_configs(source) if name != NAME else []
+    if configs:
+        splits = load_config(source, config or (name if name in configs else None), revision)
+    else:
+        location = {"config": config, "revision": revision, "data_dir": data_dir}
+        splits = load_qa_splits(source, columns=columns, **location)
+    if name == NAME and _is_sample(splits):
+        raise InputError(f"The bundled sample is not {NAME}; install it under another --name.")
+    splits = _alike({_split_name(split): rows for split, rows in splits.items()})
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=home.parent) as scratch:
+        builder = RowsBuilder(
+            splits,
+            dataset_name=name,
+            config_name=DEFAULT_CONFIG,
+            hash=digest({split: content_digest(rows) for split, rows in splits.items()}),
+            cache_dir=scratch,
+        )
+        builder.download_and_prepare()
+        write_json(Path(builder.cache_dir) / _MARK, {"source": public_name(source)})
+        with FileLock(home.with_name(f".{name}.lock")):
+            _move_away(home, Path(scratch) / ".replaced")
+            (Path(scratch) / name).rename(home)
+    if Path(name).is_dir():
+        logger.warning("In this working directory, the folder ./%s hides the installed copy.", name)
+    return {split: len(rows) for split, rows in splits.items()}
+
+
+def uninstall_dataset(name: str = NAME) -> None:
+    home = _home(name)
+    if not home.exists():
+        raise InputError(f"Nothing is installed as {name}; check --name.")
+    with tempfile.TemporaryDirectory(prefix=".", dir=home.parent) as scratch:
+        _move_away(home, Path(scratch) / name)
+
+
+def _home(name: str) -> Path:
+    if not re.fullmatch(r"[a-z0-9]+([._-][a-z0-9]+)*", name):
+        raise InputError(f"The name cannot be {name!r}; use lower-case letters, digits and dashes.")
+    return Path(datasets.config.HF_DATASETS_CACHE).expanduser() / name
+
+
+def _move_away(home: Path, to: Path) -> None:
+    if not home.exists():
+        return
+    copies = [path for path in home.glob("*/*/*") if path.is_dir()]
+    if not copies or not all((copy / _MARK).exists() for copy in copies):
+        raise InputError(
+            f"{home} holds data that aura-qa did not install; remove it, or choose another --name."
+        )
+    shutil.move(home, to)
+
+
+def _is_sample(splits: Mapping[str, Dataset]) -> bool:
+    sample = {
+        x for part in ("train", "test") for x in column(load_qa(SAMPLE, split=part), "context")
+    }
+    return any(sample.intersection(column(rows, "context")) for rows in splits.values())
+
+
+def _split_name(split: str) -> str:
+    return "train" if split == UNSPLIT else re.sub(r"\W", "_", split)
+
+
+def _alike(splits: Mapping[str, Dataset]) -> dict[str, Dataset]:
+    """The splits with the same columns, which a builder needs. A missing one is null."""
+    joined, alike, start = concatenate_datasets(list(splits.values())), {}, 0
+    for name, rows in splits.items():
+        alike[name] = joined.select(range(start, start := start + len(rows)))
+    return alike

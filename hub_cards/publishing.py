@@ -1,0 +1,177 @@
+"""`push`: an artefact and its card, to the Hub in one commit."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.repocard import RepoCard
+from huggingface_hub.utils import validate_repo_id
+
+from aura_qa.core.errors import InputError, first_line
+from aura_qa.core.files import read_text
+from aura_qa.hub_cards.card_merging import merged_body, merged_metadata, section_keys
+from aura_qa.hub_cards.cards import CARD, card_text
+from aura_qa.hub_cards.metric_spaces import write_metric_space
+from aura_qa.hub_cards.uploads import Upload, folder_upload, with_repository
+from aura_qa.metrics.loading import METRICS
+
+logger = logging.getLogger(__name__)
+
+_DATA_SUFFIXES = (".parquet", ".csv", ".tsv", ".json", ".jsonl", ".arrow", ".gz", ".zip")
+
+
+@dataclass(frozen=True)
+class Pushed:
+    """`files` has the size in bytes of each file. A dry run has no `url` and no `is_private`."""
+
+    repo_id: str
+    repo_type: str
+    files: Mapping[str, int]
+    url: str | None = None
+    is_private: bool | None = None
+
+
+def push(
+    source: str | Path,
+    repo_id: str,
+    *,
+    private: bool = True,
+    license: str | None = None,
+    config_name: str | None = None,
+    token: str | None = None,
+    revision: str | None = None,
+    commit_message: str | None = None,
+    dry_run: bool = False,
+) -> Pushed:
+    """Publish an output folder, or a metric by its name. Pushing again is always safe.
+
+    `private` applies to a new repository; one that exists stays as it is. `config_name` renames a
+    dataset's only config, so that several can share a repository.
+    """
+    try:
+        validate_repo_id(repo_id)
+    except HFValidationError as error:
+        raise InputError(f"The repository cannot be {repo_id!r}; write it as USER/NAME.") from error
+    with tempfile.TemporaryDirectory() as scratch:
+        if source in METRICS:
+            write_metric_space(Path(scratch), str(source), repo_id.split("/")[-1])
+        upload = folder_upload(Path(scratch if source in METRICS else source), config_name)
+        contents = {**upload.files, CARD: card_text(upload.metadata, upload.body).encode()}
+        sizes = {
+            name: len(content) if isinstance(content, bytes) else content.stat().st_size
+            for name, content in contents.items()
+        }
+        if dry_run:
+            return Pushed(repo_id, upload.repo_type, sizes)
+        with _naming_failures(repo_id):
+            repo = _Repository(repo_id, upload.repo_type, token, private, revision)
+            repo.commit(upload, license, commit_message or "Upload with aura-qa")
+    if private and not repo.info.private:
+        logger.warning("%s was public before this push, and stays so.", repo.id)
+    return Pushed(repo.id, upload.repo_type, sizes, repo.url, bool(repo.info.private))
+
+
+def push_saved(save: Callable[[Path], object], repo_id: str, **options: Any) -> Pushed:
+    """`push` for an object in memory, which `save` writes to a folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        save(Path(scratch))
+        return push(scratch, repo_id, **options)
+
+
+def create_repository(repo_id: str, *, token: str | None, private: bool) -> str:
+    """Make sure early that a model can be pushed later. Returns the repository's full id."""
+    with _naming_failures(repo_id):
+        return _Repository(repo_id, "model", token, private, None).id
+
+
+class _Repository:
+    def __init__(
+        self, repo_id: str, kind: str, token: str | None, private: bool, branch: str | None
+    ) -> None:
+        if not (token or get_token()):
+            raise InputError("There is no Hub token; run `hf auth login`, or set HF_TOKEN.")
+        self._api, self._kind, self._branch = HfApi(token=token), kind, branch
+        sdk = "static" if kind == "space" else None
+        created = self._api.create_repo(
+            repo_id, repo_type=kind, private=private, exist_ok=True, space_sdk=sdk
+        )
+        self.id, self.url = created.repo_id, str(created)
+        if branch:
+            self._api.create_branch(self.id, branch=branch, repo_type=kind, exist_ok=True)
+        self.info = self._api.repo_info(self.id, repo_type=kind, revision=branch)
+        self._files = {file.rfilename for file in self.info.siblings or ()}
+
+    def commit(self, upload: Upload, license: str | None, message: str) -> None:
+        theirs = RepoCard(
+            read_text(self._download(CARD)) if CARD in self._files else "---\n{}\n---\n"
+        )
+        configs = [entry["config_name"] for entry in upload.metadata.get("configs", ())]
+        if configs:
+            self._require_room(upload, configs, theirs)
+        metadata = merged_metadata(theirs.data.to_dict(), upload.metadata)
+        metadata |= {"license": license} if license else {}
+        body = with_repository(upload.body, self.id)
+        body = merged_body(theirs.text, body, ",".join(sorted(configs)) or upload.repo_type)
+        files = {**upload.files, CARD: card_text(metadata, body).encode()}
+        self._api.create_commit(
+            self.id,
+            [CommitOperationAdd(name, content) for name, content in files.items()],
+            commit_message=message,
+            repo_type=self._kind,
+            revision=self._branch,
+            # Or a card edited while the files went up would be overwritten.
+            parent_commit=self.info.sha,
+        )
+
+    def _download(self, name: str) -> str:
+        return str(
+            self._api.hf_hub_download(self.id, name, repo_type=self._kind, revision=self.info.sha)
+        )
+
+    def _require_room(self, upload: Upload, configs: list[str], theirs: RepoCard) -> None:
+        """A push may replace its own configs, but must not spoil data that others describe."""
+        unlisted = sorted(name for name in self._files if name.endswith(_DATA_SUFFIXES))
+        if unlisted and not theirs.data.get("configs"):
+            raise InputError(
+                f"{self.id} has data that its card does not list ({unlisted[0]}), which a list of "
+                "configs would hide; push to another repository."
+            )
+        others = (set(key.split(",")) for key in section_keys(theirs.text))
+        shared = {name for names in others if names - set(configs) for name in names}
+        for name, content in upload.files.items():
+            config = name.split("/")[0]
+            is_shared = config in shared and name in self._files
+            if is_shared and pq.read_table(content) != pq.read_table(self._download(name)):
+                raise InputError(
+                    f"{self.id} has other rows as {config}, and its other configs are paired "
+                    "with them; build with the same data, --size and --seed, or push elsewhere."
+                )
+
+
+@contextmanager
+def _naming_failures(repo_id: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    # The client raises its HTTP library's errors, which differ by version, and wraps some.
+    except Exception as error:
+        cause = error.__cause__ or error
+        responses = (getattr(one, "response", None) for one in (error, cause))
+        status = next((one.status_code for one in responses if one is not None), None)
+        if status == 401:
+            message = "The Hub does not accept the token; run `hf auth login` with a new one."
+        elif status == 403:
+            message = f"The token may not write to {repo_id}; check the name and the token's scope."
+        elif status == 412:
+            message = f"{repo_id} changed during the push; run it again."
+        else:
+            message = f"The push to {repo_id} did not finish ({first_line(cause)}); run it again."
+        raise InputError(message) from error
