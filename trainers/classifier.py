@@ -89,12 +89,15 @@ class ClassifierTrainer:
         chosen = np.arange(len(self.states)) if rows is None else np.asarray(rows)
         random = np.random.default_rng([self.config.seed % 2**32, self._epoch])
         self.top.train()
-        with seeded_torch(int(random.integers(2**32))), fast_linear(self.top):
+        with (
+            seeded_torch(int(random.integers(2**32))),
+            fast_linear(self.top, add_to_gradients=True),
+        ):
             for batch in self._scheduled(self._batches(chosen, random)):
                 loss = self._loss(batch)
                 loss.backward()
                 self._optimizer.step()
-                self._optimizer.zero_grad()
+                self._optimizer.zero_grad(set_to_none=False)
                 total += loss.detach() * len(batch)
         self._epoch += 1
         return float(total) / len(chosen)

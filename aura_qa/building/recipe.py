@@ -10,7 +10,8 @@ from aura_qa.core.command_line import MANY
 from aura_qa.core.errors import InputError
 
 PAPER_QUESTIONS = 14_400
-LOCAL_WRITER = ("google/flan-t5-base", "google/flan-t5-small")
+# Not flan-t5-small, which answers nearly all that its sibling can and leaves the ill-posed ones.
+LOCAL_WRITER = ("google/flan-t5-base", "HuggingFaceTB/SmolLM2-135M-Instruct")
 LOCAL_PANEL = ("facebook/bart-large-mnli",)
 
 

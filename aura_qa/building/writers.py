@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from aura_qa.building.answer_spans import answer_spans
+from aura_qa.building.answer_spans import answer_spans, is_grounded
 from aura_qa.building.candidates import OPEN, Candidate, parse_pairs
 from aura_qa.building.passages import Passage
 from aura_qa.core.names import public_name
@@ -14,7 +14,7 @@ from aura_qa.models.prompts import fill
 from aura_qa.reading.answering import MAX_ANSWER_TOKENS, ask_llm
 
 BLOOM_LEVELS = (2, 3)
-_TOKENS_A_PAIR = 48
+_TOKENS_A_PAIR, _TOKENS_A_QUESTION = 48, 22
 
 
 class Writer:
@@ -78,7 +78,7 @@ class Writer:
         requests = [
             self._request(
                 "write",
-                self._count,
+                self._count * _TOKENS_A_PAIR,
                 text=passage.text,
                 count=str(self._count),
                 level=self._prompts[f"level_{level}"],
@@ -105,15 +105,26 @@ class Writer:
             for answer in answer_spans(passage.text, self._count, (self._seed, level))
         ]
         requests = [
-            self._request("write_for_answer", 1, text=passage.text, answer=answer)
+            self._request("write_for_answer", _TOKENS_A_QUESTION, text=passage.text, answer=answer)
             for passage, _, answer in chosen
         ]
-        replies = self.large.complete(requests, description="Writing")
-        return [
-            Candidate(passage, level, self.name, x.text or "", answer, OPEN if x.text else x.status)
-            for (passage, level, answer), x in zip(chosen, replies, strict=True)
-        ]
+        replies, candidates = self.large.complete(requests, description="Writing"), []
+        for (passage, level, answer), reply in zip(chosen, replies, strict=True):
+            question = reply.text or ""
+            status = OPEN if is_grounded(question, passage.text) else "ungrounded"
+            candidates.append(
+                Candidate(
+                    passage,
+                    level,
+                    self.name,
+                    question,
+                    answer,
+                    status if question else reply.status,
+                )
+            )
+        return candidates
 
-    def _request(self, prompt: str, pairs: int, **values: str) -> Request:
-        user, temperature = fill(self._prompts[prompt], **values), float(self.is_chat)
-        return Request(user, "", pairs * _TOKENS_A_PAIR, temperature, self._seed)
+    def _request(self, prompt: str, max_tokens: int, **values: str) -> Request:
+        """A model that is given its answers has variety from them, and writes best greedily."""
+        user = fill(self._prompts[prompt], **values)
+        return Request(user, "", max_tokens, float(self.is_chat), self._seed)

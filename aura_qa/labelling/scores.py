@@ -22,18 +22,23 @@ def class_scores(
 ) -> dict[str, Any]:
     """F1 and recall for each emotion that the rows have, their macro-F1, and accuracy.
 
-    A row that is only known not to be sarcastic counts against sarcasm if it is called so, and
-    otherwise takes no part.
+    A row that is only known not to be sarcastic has no emotion, so it takes no part in those. It
+    does in `sarcasm_f1`, which is on the rows of the sarcasm sources alone.
     """
-    ignored = () if with_sarcasm else (SARCASM, NOT_SARCASM)
+    decided = [
+        (one.label == SARCASM, guess == SARCASM)
+        for one, guess in zip(examples, predicted, strict=True)
+        if with_sarcasm and one.label in (SARCASM, NOT_SARCASM)
+    ]
+    ignored = (NOT_SARCASM,) if with_sarcasm else (SARCASM, NOT_SARCASM)
     pairs = [
         (one.label, guess)
         for one, guess in zip(examples, predicted, strict=True)
-        if one.label not in ignored and (one.label != NOT_SARCASM or guess == SARCASM)
+        if one.label not in ignored
     ]
     gold, guesses = [label for label, _ in pairs], [guess for _, guess in pairs]
     if not (labels := [name for name in EMOTIONS if name in gold]):
-        return {"f1": {}, "recall": {}, "macro_f1": None, "accuracy": None}
+        return {"f1": {}, "recall": {}, "macro_f1": None, "accuracy": None, "sarcasm_f1": None}
     _, recall, f1, _ = precision_recall_fscore_support(
         gold, guesses, labels=labels, zero_division=0
     )
@@ -41,7 +46,8 @@ def class_scores(
         "f1": dict(zip(labels, f1.tolist(), strict=True)),
         "recall": dict(zip(labels, recall.tolist(), strict=True)),
         "macro_f1": float(f1.mean()),
-        "accuracy": float(np.mean([label == guess for label, guess in pairs if label in labels])),
+        "accuracy": float(np.mean(np.equal(gold, guesses))),
+        "sarcasm_f1": f1_score(*zip(*decided, strict=True), zero_division=0) if decided else None,
     }
 
 

@@ -27,6 +27,11 @@ def classifier_report(results: Results) -> Report:
         f"{results['tfidf']['macro_f1']:.3f} for a linear model on tf-idf.",
         f"Confidence is off by {results['calibration_error']:.3f} on average.",
     ]
+    if cascade["sarcasm_f1"] is not None:
+        summary.append(
+            "Against the plain rows of its own sources, where the corpus gives nothing away, "
+            f"sarcasm has an F1 of {cascade['sarcasm_f1']:.3f}."
+        )
     unseen = [x["macro_f1"] for x in sources.values() if x["macro_f1"]["left_out"] is not None]
     if unseen:
         seen, left_out = (

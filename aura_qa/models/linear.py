@@ -17,17 +17,21 @@ from transformers.pytorch_utils import Conv1D
 
 # Below this many weights, the call costs more than it saves.
 _SMALLEST_WEIGHT = 65_536
-# Without AVX-512, MKL is the quicker above this many rows.
+# Without AVX-512, MKL is the quicker above this many rows, and on a transposed weight.
 _FEW_ROWS = 128
 _VECTORS = torch.backends.cpu.get_cpu_capability()
 
 
 @contextmanager
-def fast_linear(model: nn.Module) -> Iterator[None]:
-    """Within the block, the model's large float32 linear layers on a CPU run on oneDNN."""
+def fast_linear(model: nn.Module, *, add_to_gradients: bool = False) -> Iterator[None]:
+    """Within the block, the model's large float32 linear layers on a CPU run on oneDNN.
+
+    With `add_to_gradients`, a weight's gradient is added straight into the `grad` that it has. For
+    small batches, fresh memory costs more than the product. Hooks, and so DDP, do not see it.
+    """
     layers = [module for module in model.modules() if _qualifies(module)] if _available() else []
     for layer in layers:
-        vars(layer)["forward"] = partial(_forward, layer)
+        vars(layer)["forward"] = partial(_forward, layer, add_to_gradients)
     try:
         yield
     finally:
@@ -72,7 +76,7 @@ def _is_plain_lora(layer: Any) -> bool:
     )
 
 
-def _forward(layer: Any, states: Tensor, **options: Any) -> Any:
+def _forward(layer: Any, add_to_gradients: bool, states: Tensor, **options: Any) -> Any:
     if options or torch.is_autocast_enabled("cpu") or not states.numel():
         return type(layer).forward(layer, states, **options)
     base, down, up, scaling = layer, None, None, 0.0
@@ -83,12 +87,14 @@ def _forward(layer: Any, states: Tensor, **options: Any) -> Any:
     weight = base.weight.T if isinstance(base, Conv1D) else base.weight
     if down is None and not torch.is_grad_enabled():
         return _product(states, weight, base.bias)
-    return _Linear.apply(states, weight, base.bias, down, up, scaling)  # type: ignore[no-untyped-call]
+    total = weight.grad if add_to_gradients and weight.is_leaf else None
+    return _Linear.apply(states, weight, base.bias, down, up, scaling, total)  # type: ignore[no-untyped-call]
 
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     """`states @ weight.T + bias`."""
-    if _VECTORS != "AVX512" and states.numel() > _FEW_ROWS * states.shape[-1]:
+    has_many_rows = states.numel() > _FEW_ROWS * states.shape[-1]
+    if _VECTORS != "AVX512" and (has_many_rows or not weight.is_contiguous()):
         return nn.functional.linear(states, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
 
@@ -102,7 +108,7 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Any:
-        states, weight, bias, down, up, ctx.scaling = inputs
+        states, weight, bias, down, up, ctx.scaling, ctx.total = inputs
         output, narrow = _product(states, weight, bias), None
         if down is not None:
             narrow = _product(_rows(states), down).mul_(ctx.scaling)
@@ -114,7 +120,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         states, weight, down, up, narrow = ctx.saved_tensors
-        for_states, for_weight, for_bias, for_down, for_up, _ = ctx.needs_input_grad
+        for_states, for_weight, for_bias, for_down, for_up, *_ = ctx.needs_input_grad
         wide = _rows(gradients[0])
         to_states = _product(gradients[0], weight.T) if for_states else None
         to_down = None
@@ -123,11 +129,15 @@ class _Linear(torch.autograd.Function):
             to_down = to_narrow.T @ _rows(states) if for_down else None
             if to_states is not None:
                 _rows(to_states).addmm_(to_narrow, down)
+        if for_weight and ctx.total is not None:
+            ctx.total.addmm_(wide.T, _rows(states))
+            for_weight = False
         return (
             to_states,
             _product(wide.T, _rows(states).T) if for_weight else None,
             wide.sum(0) if for_bias else None,
             to_down,
             (narrow.T @ wide).T if for_up else None,
+            None,
             None,
         )

@@ -56,7 +56,8 @@ def test_a_row_that_is_only_not_sarcastic_says_nothing_about_the_other_emotions(
     assert loss.item() == pytest.approx(-(1 - logits.softmax(1)[0, 2]).log().item())
     gold = [Example("", x, "") for x in ("joy", "sarcasm", "not_sarcasm", "not_sarcasm")]
     scores = class_scores(gold, ["joy", "sarcasm", "joy", "sarcasm"])
-    assert scores["f1"] == pytest.approx({"joy": 1, "sarcasm": 2 / 3})
+    assert scores["f1"] == pytest.approx({"joy": 1, "sarcasm": 1})
+    assert scores["sarcasm_f1"] == pytest.approx(2 / 3)
 
 
 def test_sources_are_mapped_and_split_without_overlap(tmp_path):

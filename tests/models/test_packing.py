@@ -1,3 +1,4 @@
+import copy
 import numpy as np
 import pytest
 import torch
@@ -116,3 +117,15 @@ def test_fast_linear_layers_give_the_plain_values_and_gradients(architecture, lo
     with fast_linear(model):
         fast = loss_and_gradients()
     torch.testing.assert_close(fast, loss_and_gradients(), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [3, 200])
+def test_gradients_added_in_place_equal_autograds(rows):
+    torch.manual_seed(0)
+    plain, states = torch.nn.Linear(256, 256), torch.randn(2, rows, 256)
+    fast = copy.deepcopy(plain)
+    for batch in states:
+        plain(plain(batch)).square().mean().backward()
+        with fast_linear(fast, add_to_gradients=True):
+            fast(fast(batch)).square().mean().backward()
+    torch.testing.assert_close(fast.weight.grad, plain.weight.grad)
