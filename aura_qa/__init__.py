@@ -1,10 +1,10 @@
 """Measure how the tone of a passage changes a model's reading, and train the effect out."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from aura_qa.core.emotions import EMOTIONS as EMOTIONS
 from aura_qa.core.errors import InputError as InputError
+from aura_qa.core.lazy import public_attribute
 
 if TYPE_CHECKING:
     from aura_qa.building.build import build_dataset as build_dataset
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from aura_qa.trainers.subspace import EmotionSubspace as EmotionSubspace
     from aura_qa.trainers.trainer import EmotionRegularizedTrainer as EmotionRegularizedTrainer
 
-# Imported on first use, so that `aura-qa --help` does not wait for torch.
 _MODULES = {
     "BuildRecipe": "building.recipe",
     "ClassifierRecipe": "labelling.recipe",
@@ -54,9 +53,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return public_attribute(__name__, _MODULES, name)
 
 
 def __dir__() -> list[str]:

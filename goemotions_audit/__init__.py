@@ -1,7 +1,8 @@
 """Find the labels that a text does not support, add context, and measure whether it helps."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from aura_qa.core.lazy import public_attribute
 
 if TYPE_CHECKING:
     from goemotions_audit.checking import check_labels as check_labels
@@ -10,7 +11,6 @@ if TYPE_CHECKING:
     from goemotions_audit.transfer import evaluate_transfer as evaluate_transfer
     from goemotions_audit.variants import build_variants as build_variants
 
-# Imported on first use, so that `goemotions-audit --help` does not wait for torch.
 _MODULES = {
     "OutOfFoldJudge": "out_of_fold",
     "add_context": "context",
@@ -21,9 +21,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return public_attribute(__name__, _MODULES, name)
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rapidfuzz import fuzz
 from sentencex import segment
 
-from aura_qa.models.llm import Reply
+from aura_qa.models.replies import Reply, is_refusal
 from goemotions_audit.emotion_words import find_emotion_word
 
 ADDED = "added"
@@ -18,11 +18,6 @@ _HEADING = r"(?:sentences?|post|follow-up|continuation|addition|version|edit)\b"
 _PREAMBLE = re.compile(
     rf"(?:.{{0,30}}\bhere(?: is|.s| are)\b[^:]{{0,40}}{_HEADING}[^:]{{0,60}}"
     rf"|\W*(?:\w+ )?{_HEADING}):[\s*]+",
-    re.IGNORECASE,
-)
-_REFUSAL = re.compile(
-    r"\bas an ai\b|\blanguage model\b|\bI(?: can.?t| cannot| won.t| will not|(?:.m| am) "
-    r"(?:unable|not able) to) (?:assist|comply|fulfill?|provide|generate|help (?:you )?with)\b",
     re.IGNORECASE,
 )
 
@@ -44,7 +39,7 @@ def read_addition(reply: Reply, original: str, banned: tuple[str, ...]) -> Addit
     text = _unquoted(" ".join(sentences[:_MOST_SENTENCES]))
     if not text:
         return Addition(None, "echo" if _words(written) else "malformed")
-    if _REFUSAL.search(text):
+    if is_refusal(text):
         return Addition(None, "refused")
     if find_emotion_word(text, banned):
         return Addition(None, "emotion_word")

@@ -113,6 +113,10 @@ def run_transfer(
         },
         "comparisons": compare_sets(by_fold),
         "training_rows": {name: len(rows) for name, rows in sets.training.items()},
+        "modified_rows": {
+            name: sum(row["text"] != row["original"] for row in rows)
+            for name, rows in sets.training.items()
+        },
         "external": {name: _describe(external) for name, external in sets.external.items()},
         "left_out": sets.left_out,
     }
@@ -188,5 +192,6 @@ def _describe(external: ExternalSet) -> dict[str, Any]:
     return {
         "rows": len(external.references),
         "label_map": external.label_map,
+        "untrained": external.untrained,
         "majority_macro_f1": f1_scores(commonest, external.references)["macro_f1"],
     }

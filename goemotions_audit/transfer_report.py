@@ -42,6 +42,14 @@ def transfer_report(metrics: Metrics, model: str) -> Report:
             f"On {', '.join(unlearnt)}, no model beats always giving the commonest label, so "
             "differences there mean little. Train on more rows or for more epochs."
         )
+    counts = metrics["modified_rows"].items()
+    if changed := [f"{x} {n:,} of {metrics['training_rows'][x]:,}" for x, n in counts if n]:
+        summary.append(f"Rows with added text: {', '.join(changed)}.")
+    summary += [
+        f"No training row stands for {', '.join(external['untrained'])} in {name}."
+        for name, external in metrics["external"].items()
+        if external["untrained"]
+    ]
     if metrics["left_out"]:
         summary.append(f"Left out: {', '.join(metrics['left_out'])}.")
     return Report(

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import pyarrow.parquet
 from datasets import Dataset
 
 from aura_qa.core.errors import InputError, require_choice
 from aura_qa.core.hashing import digest
-from aura_qa.data.groups import sample_groups
+from aura_qa.core.runs import read_parquet
+from aura_qa.data.groups import column, sample_groups
 from aura_qa.data.labelled import as_labelled, label_problem, load_labelled
 from aura_qa.data.labelled_sets import GOEMOTIONS_LABELS
 from aura_qa.data.qa import describe_counts
@@ -37,9 +37,12 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ExternalSet:
+    """`untrained` are its labels for which no training row stands."""
+
     texts: list[str]
     references: list[str]
     label_map: dict[str, list[str]]
+    untrained: list[str]
 
 
 @dataclass(frozen=True)
@@ -85,18 +88,22 @@ def load_transfer_sets(
             left_out[name] = f"Its {len(rows)} rows are too few for {folds} folds."
     if not training:
         raise InputError(f"No set has enough rows for {folds} folds; build larger sets.")
-    labels = label_set(row for rows in training.values() for row in rows)
+    labels = trained = label_set(row for rows in training.values() for row in rows)
+    seen = {row[key] for rows in training.values() for row in rows for key in ("text", "original")}
     # A small sample may lack a rare label that the maps need.
     labels = list(GOEMOTIONS_LABELS) if set(labels) <= set(GOEMOTIONS_LABELS) else labels
     external = {}
     for name, dataset in _external_datasets(against, loading or {}, left_out).items():
-        rows = _usable(name, dataset, left_out, single_label=True)
+        rows = _usable(name, dataset, left_out, seen=seen)
         if not rows:
-            raise InputError(f"{name} has no text with exactly one label; check its columns.")
+            raise InputError(
+                f"{name} has no unseen text with exactly one label; check its columns."
+            )
         sources = _sources(name, label_set(rows), label_map, labels)
         rows = _sample(rows, limit, seed)
         texts, references = [row["text"] for row in rows], [row["labels"][0] for row in rows]
-        external[name] = ExternalSet(texts, references, sources)
+        untrained = [target for target, own in sources.items() if not set(own) & set(trained)]
+        external[name] = ExternalSet(texts, references, sources, untrained)
     for name, reason in left_out.items():
         _log.warning("Left out %s: %s", name, reason)
     return TransferSets(training, labels, external, left_out)
@@ -111,9 +118,7 @@ def _read_build(folder: Path) -> dict[str, Dataset]:
         llm, kind = split_config(name)
         return llm or "", [*KINDS, kind].index(kind), name
 
-    return {
-        name: Dataset(pyarrow.parquet.read_table(paths[name])) for name in sorted(paths, key=place)
-    }
+    return {name: read_parquet(paths[name]) for name in sorted(paths, key=place)}
 
 
 def _external_datasets(
@@ -138,8 +143,9 @@ def _external_datasets(
 
 
 def _usable(
-    name: str, dataset: Dataset, left_out: dict[str, str], *, single_label: bool = False
+    name: str, dataset: Dataset, left_out: dict[str, str], *, seen: set[str] | None = None
 ) -> list[Row]:
+    """An external set is given the `seen` training texts. Its rows need exactly one label."""
     if not len(dataset):
         return []
     # Read before as_labelled, which numbers repeated ids: samples of one text share a fold.
@@ -148,12 +154,20 @@ def _usable(
     groups = dataset.select_columns(key).to_dict()[key] if key else [None] * len(rows)
     usable: list[Row] = []
     problems = Counter[str]()
-    for row, group in zip(rows, groups, strict=True):
-        several = single_label and len(row["labels"]) > 1
-        if problem := label_problem(row) or ("several labels" if several else None):
+    has_originals = "original_text" in dataset.column_names
+    originals = column(dataset, "original_text") if has_originals else [row["text"] for row in rows]
+    for row, group, original in zip(rows, groups, originals, strict=True):
+        problem = label_problem(row)
+        if seen is not None and not problem:
+            is_seen = row["text"] in seen
+            problem = (
+                "several labels" if row["labels"][1:] else "also trained on" if is_seen else None
+            )
+        if problem:
             problems[problem] += 1
         else:
-            usable.append(row | {"group": row["text"] if group is None else str(group)})
+            group = row["text"] if group is None else str(group)
+            usable.append(row | {"group": group, "original": original})
     if problems:
         left_out[f"rows of {name}"] = f"{describe_counts(problems)}."
     return usable

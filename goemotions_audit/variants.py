@@ -18,7 +18,7 @@ from aura_qa.data.labelled import as_labelled, label_problem
 from aura_qa.models.judges import Judge, Judgement, RowJudge
 from aura_qa.models.llm import LLM, LLMPool
 from aura_qa.models.prompts import PromptSource
-from goemotions_audit.additions import Addition
+from goemotions_audit.additions import ADDED, Addition
 from goemotions_audit.config_names import RS, llm_slug
 from goemotions_audit.context import Writer, Writing, addition_columns, write_additions
 from goemotions_audit.judging import (
@@ -233,7 +233,14 @@ def _llm_configs(plan: Plan, auditor: Auditor, judgements: list[Judgement]) -> d
         "mm": (sample, mixed),
     }
     if plan.controls:
-        sets |= {"cam-alone": (absent, added), "cam-blind": (absent, write(absent, blind=True))}
+        # Only where CAM has context, or the comparison would measure how often writing fails.
+        changed = {row: [x.status in (ADDED, "planned") for x in added[row]] for row in absent}
+        drawn = write([row for row in absent if any(changed[row])], blind=True)
+        blind = {
+            row: [drawn[row][at] if flag else UNCHANGED for at, flag in enumerate(flags)]
+            for row, flags in changed.items()
+        }
+        sets |= {"cam-alone": (absent, added), "cam-blind": (absent, blind)}
     return {
         f"{auditor.slug}-{kind}": _config(
             plan, indices, additions, auditor, judgements, alone=kind == "cam-alone"

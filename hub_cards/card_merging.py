@@ -19,15 +19,35 @@ _DESCRIPTIVE = ("base_model", "base_model_relation", "library_name", "model-inde
 
 def described_configs(metadata: Mapping[str, Any]) -> list[dict[str, Any]]:
     """`dataset_info` as a list with names. For one default config it is stored bare."""
-    infos = metadata.get("dataset_info") or []
-    return [{"config_name": "default", **x} for x in (infos if type(infos) is list else [infos])]
+    infos: Any = metadata.get("dataset_info") or []
+    return [
+        {"config_name": "default", **x} for x in (infos if isinstance(infos, list) else [infos])
+    ]
+
+
+def config_splits(metadata: Mapping[str, Any]) -> dict[str, set[str]]:
+    listed = {
+        entry["config_name"]: entry.get("data_files") for entry in metadata.get("configs") or []
+    }
+    return {
+        name: {part["split"] for part in parts if isinstance(part, dict)}
+        for name, parts in ((name, parts or []) for name, parts in listed.items())
+    }
+
+
+def other_configs(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> set[str]:
+    return config_splits(theirs).keys() - config_splits(ours).keys()
 
 
 def merged_metadata(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
     merged = {**ours, **theirs}
     merged |= {name: ours.get(name) for name in _DESCRIPTIVE if name in ours}
-    if isinstance(theirs.get("tags"), list):
-        merged["tags"] = list(dict.fromkeys([*theirs["tags"], *ours.get("tags", ())]))
+    for name in ("tags", "source_datasets"):
+        if isinstance(theirs.get(name), list):
+            merged[name] = list(dict.fromkeys([*theirs[name], *ours.get(name, ())]))
+    if other_configs(theirs, ours):
+        # A source's licence is not for the repository's other data.
+        merged["license"] = theirs.get("license")
     if "configs" in ours:
         # Flags such as `default: true` are the user's.
         flags = {entry["config_name"]: entry for entry in theirs.get("configs") or []}
@@ -39,7 +59,7 @@ def merged_metadata(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[
 
 def merged_body(theirs: str, ours: str, key: str) -> str:
     """`theirs` with the section `key` set to `ours`. An edited section stays, above the new one."""
-    theirs, ours = theirs.replace("\r\n", "\n"), ours.strip()
+    ours = ours.strip()
     section = f"<!-- aura-qa {key} {digest(ours)} -->\n{ours}\n<!-- aura-qa end -->"
     for found in _SECTION.finditer(theirs):
         if found["key"] == key:
@@ -51,7 +71,7 @@ def merged_body(theirs: str, ours: str, key: str) -> str:
 
 
 def section_keys(body: str) -> list[str]:
-    return [found["key"] for found in _SECTION.finditer(body.replace("\r\n", "\n"))]
+    return [found["key"] for found in _SECTION.finditer(body)]
 
 
 def _by_config(*lists: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from huggingface_hub.repocard import RepoCard
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from aura_qa.core.files import write_text, writing_whole
+from aura_qa.core.errors import InputError, first_line
+from aura_qa.core.files import read_text, write_text, writing_whole
 from aura_qa.core.report import Plot, Table
 from aura_qa.hub_cards.credits import credit_for
 
@@ -56,6 +58,17 @@ def write_card(
     )
     tags = [TAG, "emotion", *metadata.get("tags", ())]
     write_text(folder / CARD, card_text({**metadata, "tags": tags}, body))
+
+
+def read_card(path: Path) -> tuple[dict[str, Any], str]:
+    """A card's metadata and text, however an editor saved it."""
+    try:
+        card = RepoCard(read_text(path).replace("\r\n", "\n"))
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(
+            f"The metadata of {path} is not valid YAML ({first_line(error)}); correct it."
+        ) from error
+    return card.data.to_dict(), card.text
 
 
 def card_text(metadata: Mapping[str, Any], body: str) -> str:

@@ -22,7 +22,7 @@ from aura_qa.core.names import public_name
 from aura_qa.data.groups import column, content_digest
 from aura_qa.data.qa import load_qa, load_qa_splits
 from aura_qa.data.sample import SAMPLE
-from aura_qa.data.sources import UNSPLIT, card_configs, load_config
+from aura_qa.data.sources import card_configs, load_config, stored_split
 from aura_qa.hub_cards.builder import RowsBuilder
 from aura_qa.hub_cards.dataset_cards import DEFAULT_CONFIG
 
@@ -56,7 +56,7 @@ def install_dataset(
         splits = load_qa_splits(source, columns=columns, **location)
     if name == NAME and _is_sample(splits):
         raise InputError(f"The bundled sample is not {NAME}; install it under another --name.")
-    splits = _alike({_split_name(split): rows for split, rows in splits.items()})
+    splits = _alike({stored_split(split): rows for split, rows in splits.items()})
     home.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=home.parent) as scratch:
         builder = RowsBuilder(
@@ -106,10 +106,6 @@ def _is_sample(splits: Mapping[str, Dataset]) -> bool:
         x for part in ("train", "test") for x in column(load_qa(SAMPLE, split=part), "context")
     }
     return any(sample.intersection(column(rows, "context")) for rows in splits.values())
-
-
-def _split_name(split: str) -> str:
-    return "train" if split == UNSPLIT else re.sub(r"\W", "_", split)
 
 
 def _alike(splits: Mapping[str, Dataset]) -> dict[str, Dataset]:

@@ -8,23 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HFValidationError
-from huggingface_hub.repocard import RepoCard
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from aura_qa.core.errors import InputError, first_line
-from aura_qa.core.files import read_text
-from aura_qa.hub_cards.card_merging import merged_body, merged_metadata, section_keys
-from aura_qa.hub_cards.cards import CARD, card_text
+from aura_qa.hub_cards.card_merging import config_splits, merged_body, merged_metadata
+from aura_qa.hub_cards.cards import CARD, card_text, read_card
+from aura_qa.hub_cards.conflicts import find_conflict
 from aura_qa.hub_cards.metric_spaces import write_metric_space
 from aura_qa.hub_cards.uploads import Upload, folder_upload, with_repository
 from aura_qa.metrics.loading import METRICS
 
 logger = logging.getLogger(__name__)
-
-_DATA_SUFFIXES = (".parquet", ".csv", ".tsv", ".json", ".jsonl", ".arrow", ".gz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -105,20 +101,18 @@ class _Repository:
         self.id, self.url = created.repo_id, str(created)
         if branch:
             self._api.create_branch(self.id, branch=branch, repo_type=kind, exist_ok=True)
-        self.info = self._api.repo_info(self.id, repo_type=kind, revision=branch)
-        self._files = {file.rfilename for file in self.info.siblings or ()}
+        self.info: Any = self._api.repo_info(self.id, repo_type=kind, revision=branch)
+        self._files = {file.rfilename for file in getattr(self.info, "siblings", None) or ()}
 
     def commit(self, upload: Upload, license: str | None, message: str) -> None:
-        theirs = RepoCard(
-            read_text(self._download(CARD)) if CARD in self._files else "---\n{}\n---\n"
+        theirs, text = read_card(self._download(CARD)) if CARD in self._files else ({}, "")
+        if conflict := find_conflict(upload, theirs, text, self._files, self._download, license):
+            raise InputError(f"{self.id} {conflict}.")
+        metadata = merged_metadata(theirs, upload.metadata) | (
+            {"license": license} if license else {}
         )
-        configs = [entry["config_name"] for entry in upload.metadata.get("configs", ())]
-        if configs:
-            self._require_room(upload, configs, theirs)
-        metadata = merged_metadata(theirs.data.to_dict(), upload.metadata)
-        metadata |= {"license": license} if license else {}
-        body = with_repository(upload.body, self.id)
-        body = merged_body(theirs.text, body, ",".join(sorted(configs)) or upload.repo_type)
+        key = ",".join(sorted(config_splits(upload.metadata))) or upload.repo_type
+        body = merged_body(text, with_repository(upload.body, self.id), key)
         files = {**upload.files, CARD: card_text(metadata, body).encode()}
         self._api.create_commit(
             self.id,
@@ -130,29 +124,10 @@ class _Repository:
             parent_commit=self.info.sha,
         )
 
-    def _download(self, name: str) -> str:
-        return str(
+    def _download(self, name: str) -> Path:
+        return Path(
             self._api.hf_hub_download(self.id, name, repo_type=self._kind, revision=self.info.sha)
         )
-
-    def _require_room(self, upload: Upload, configs: list[str], theirs: RepoCard) -> None:
-        """A push may replace its own configs, but must not spoil data that others describe."""
-        unlisted = sorted(name for name in self._files if name.endswith(_DATA_SUFFIXES))
-        if unlisted and not theirs.data.get("configs"):
-            raise InputError(
-                f"{self.id} has data that its card does not list ({unlisted[0]}), which a list of "
-                "configs would hide; push to another repository."
-            )
-        others = (set(key.split(",")) for key in section_keys(theirs.text))
-        shared = {name for names in others if names - set(configs) for name in names}
-        for name, content in upload.files.items():
-            config = name.split("/")[0]
-            is_shared = config in shared and name in self._files
-            if is_shared and pq.read_table(content) != pq.read_table(self._download(name)):
-                raise InputError(
-                    f"{self.id} has other rows as {config}, and its other configs are paired "
-                    "with them; build with the same data, --size and --seed, or push elsewhere."
-                )
 
 
 @contextmanager

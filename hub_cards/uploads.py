@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from huggingface_hub.repocard import RepoCard
-
 from aura_qa.core.errors import InputError
-from aura_qa.core.files import read_json, read_text
+from aura_qa.core.files import read_json
 from aura_qa.core.names import public_name
 from aura_qa.hub_cards.card_merging import described_configs
-from aura_qa.hub_cards.cards import CARD
+from aura_qa.hub_cards.cards import CARD, read_card
 from aura_qa.hub_cards.dataset_cards import config_entry
 
 # A list of what may go, since a run folder also holds paths, prompts, test rows and checkpoints.
@@ -41,8 +39,7 @@ class Upload:
 def folder_upload(folder: Path, config_name: str | None = None) -> Upload:
     if not (folder / CARD).is_file():
         raise InputError(f"{folder} has no card, so it holds nothing to push; name a finished run.")
-    card = RepoCard(read_text(folder / CARD))
-    metadata, body = card.data.to_dict(), card.text
+    metadata, body = read_card(folder / CARD)
     figures = {name: folder / name for name in re.findall(r"\((figure-\w+\.png)\)", body)}
     if "configs" in metadata:
         data, body = _dataset_files(folder, metadata, body, config_name)

@@ -98,7 +98,7 @@ def cut_top(model: Model, trained_layers: int, probe: Sequence[list[int]]) -> Mo
 
 
 def output_layer(model: Model) -> tuple[str, nn.Linear]:
-    return [item for item in model.named_modules() if isinstance(item[1], nn.Linear)][-1]
+    return [(name, x) for name, x in model.named_modules() if isinstance(x, nn.Linear)][-1]
 
 
 def replace_head(model: Model, labels: Sequence[str]) -> nn.Linear:

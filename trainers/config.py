@@ -95,8 +95,12 @@ class EmotionRegularizedConfig(TrainingArguments):
         require_choice("alignment", self.alignment, ALIGNMENTS)
         require_choice("site", self.site or "block", SITES)
         require_choice("subspace_estimator", self.subspace_estimator, ESTIMATORS)
-        least = dict.fromkeys(("pair_weight", "alpha", "beta", "lora_rank"), 0)
-        least |= dict.fromkeys(("max_batch_tokens", "per_device_train_batch_size"), 1)
+        least = dict.fromkeys(
+            ("pair_weight", "alpha", "beta", "lora_rank", "learning_rate", "weight_decay", "seed"),
+            0,
+        )
+        least |= dict.fromkeys(("max_batch_tokens", "gradient_accumulation_steps"), 1)
+        least |= dict.fromkeys(("per_device_train_batch_size", "per_device_eval_batch_size"), 1)
         for name, bound in least.items():
             if not getattr(self, name) >= bound:
                 raise InputError(f"{name} cannot be {getattr(self, name)}; give {bound} or more.")

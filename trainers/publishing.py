@@ -19,6 +19,7 @@ class PublishingTrainer(Trainer):
     """A stock push uploads nearly all of the output folder, with its paths and pickles."""
 
     args: EmotionRegularizedConfig
+    hub_model_id: Any
 
     def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
         if self.is_world_process_zero():

@@ -39,7 +39,7 @@ def write_reader_card(
     metadata = {
         "library_name": "peft" if adapter.exists() else "transformers",
         "pipeline_tag": "text-generation",
-        "base_model": None if Path(base).exists() else name,
+        "base_model": name if name == base and not Path(base).exists() else None,
         "datasets": hub_ids(sources),
         "model-index": scores and model_index(name, "question-answering", {sources[0]: scores}),
         "tags": ["question-answering"],

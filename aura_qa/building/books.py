@@ -8,9 +8,10 @@ from typing import Any
 
 from aura_qa.core.errors import InputError, first_line
 from aura_qa.core.files import read_text
+from aura_qa.core.names import is_hub_id
 from aura_qa.data.columns import cell_text
-from aura_qa.data.sources import is_hub_id
-from aura_qa.data.texts import stream_tables, text_column
+from aura_qa.data.tables import TABLE_SUFFIXES, table_format
+from aura_qa.data.texts import arrow_tables, open_stream, text_column
 
 MAX_BOOK_BYTES = 50_000_000
 
@@ -45,13 +46,15 @@ def read_books(source: str | Path, *, column: str | None = None, **location: Any
             raise InputError(f"{source} holds no .txt files; name a folder of plain-text books.")
         for file in files:
             yield _from_file(file, file.relative_to(path).as_posix())
-    elif path.is_file() and path.suffix.lower() not in (".parquet", ".jsonl"):
+    elif path.is_file() and table_format(path) not in {*TABLE_SUFFIXES} - {".txt"}:
         yield _from_file(path, path.name)
     elif path.is_file() or is_hub_id(source):
-        tables = stream_tables(source, _BOOKS_A_TABLE, **location)
+        tables = arrow_tables(open_stream(source, **location), _BOOKS_A_TABLE, source)
         for number, row in enumerate((row for table in tables for row in table.to_pylist()), 1):
             text = cell_text(row[text_column(list(row), column)])
-            yield _from_text(f"row {number}", text, row.get("title"), row.get("author"))
+            yield _from_text(
+                f"row {number}", text, *(cell_text(row.get(x)) for x in ("title", "author"))
+            )
     else:
         raise InputError(f"{source} does not exist; name a folder of books, a file or a Hub id.")
 

@@ -32,7 +32,7 @@ class Candidate:
     """`status` is `open` until a check fails, when it names that check, or until it is `kept`."""
 
     passage: Passage
-    bloom_level: int
+    bloom_level: int | None
     writer: str
     question: str
     answer: str

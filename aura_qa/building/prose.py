@@ -16,6 +16,7 @@ _LEAST_STOP_WORDS = 0.25
 _MOST_VERSE = _MOST_DIALOGUE = 0.5
 _WRAPPED_LINE, _VERSE_LINE, _HEADING_WORDS, _LEAST_SPEECHES = 120, 62, 12, 5
 
+_BLANK_LINE, _LONGEST_PARAGRAPH = r"\n\s*\n", 100
 _MARKS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "\ufeff\u200b\u00ad")
 _NOTE = re.compile(r"\[(Illustration|Picture|Footnote|Sidenote)[^\[\]]*\]|[\[{](\d+|[A-Z*])[\]}]")
 _ITALICS = re.compile(r"(?<![^\W_])_+|_+(?![^\W_])")
@@ -79,11 +80,12 @@ def _sentences(paragraph: str) -> list[str]:
 
 
 def _blocks(text: str) -> Iterator[list[str]]:
-    """Each paragraph's lines. Text that is not hard-wrapped has a paragraph on each line."""
+    """Each paragraph's lines. Blank lines or indents part them; unwrapped, each is a line."""
     text = unicodedata.normalize("NFC", text).translate(_MARKS)
     widths = [len(line) for line in text.split("\n") if line.strip()]
     is_wrapped = bool(widths) and 2 * sum(x for x in widths if x <= _WRAPPED_LINE) > sum(widths)
-    for block in re.split(r"\n\s*\n" if is_wrapped else "\n", text):
+    is_spaced = len(re.findall(_BLANK_LINE, text)) * _LONGEST_PARAGRAPH > len(widths)
+    for block in re.split((_BLANK_LINE if is_spaced else r"\n\s+") if is_wrapped else "\n", text):
         if block.strip():
             yield [line.strip() for line in block.strip().split("\n")]
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from datasets import Dataset
 
 from aura_qa.building.candidates import KEPT
-from aura_qa.building.writers import BLOOM_LEVELS
 from aura_qa.core.report import Plot, Report, Table
 from aura_qa.core.statistics import format_percent
 from aura_qa.data.qa import describe_counts
@@ -87,20 +86,16 @@ def _findings(results: Results) -> list[str]:
 
 def _emotion_table(results: Results) -> Table:
     parts = results["emotions"]
-    writers = sorted(
-        {name for x in parts.values() for some in x["writers"].values() for name in some}
-    )
-    cells = [(level, writer) for level in BLOOM_LEVELS for writer in writers]
+    header = sorted({name for part in parts.values() for name in part["writers"]})
     rows = [
         (
             name,
             part["questions"],
             *(part[one] and f"{part[one]:.1f}" for one in ("passage_words", "question_words")),
-            *(part["writers"][level][writer] for level, writer in cells),
+            *(part["writers"][writer] for writer in header),
         )
         for name, part in parts.items()
     ]
-    header = [f"Level {level}, {writer.split('/')[-1]}" for level, writer in cells]
     return Table(
         "Questions by emotion",
         ("Emotion", "Questions", "Passage words", "Question words", *header),

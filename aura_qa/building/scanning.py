@@ -106,7 +106,7 @@ def _runs(sentences: Mapping[str, list[Any]], margin: float) -> Iterator[tuple[r
     leads = zip(sentences["emotion"], sentences["margin"], strict=True)
     clear = [emotion if lead >= margin else None for emotion, lead in leads]
     for span in passage_spans(clear, sentences["words"], sentences["follows_break"]):
-        yield span, clear[span.start], fmean(sentences["confidence"][span.start : span.stop])
+        yield span, str(clear[span.start]), fmean(sentences["confidence"][span.start : span.stop])
 
 
 def _sweep_point(margin: float, found: Mapping[str, Sequence[float]]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from typing import Any
 from aura_qa.building.panel import Panel
 from aura_qa.building.passages import Passage
 from aura_qa.building.quotas import Quota
-from aura_qa.building.writers import BLOOM_LEVELS
 from aura_qa.core.emotions import EMOTIONS
 
 
@@ -28,9 +27,9 @@ def emotion_statistics(
             "questions": len(kept),
             "passage_words": fmean(one.passage.words for one in kept) if kept else None,
             "question_words": fmean(len(one.question.split()) for one in kept) if kept else None,
-            "writers": {
-                level: Counter(one.writer for one in kept if one.bloom_level == level)
-                for level in BLOOM_LEVELS
-            },
+            "writers": Counter(
+                f"{one.writer.split('/')[-1]}{f', level {one.bloom_level}' * bool(one.bloom_level)}"
+                for one in kept
+            ),
         }
     return found

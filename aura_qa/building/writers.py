@@ -98,24 +98,27 @@ class Writer:
         return candidates
 
     def _write_for_answers(self, tasks: Sequence[tuple[Passage, int]]) -> list[Candidate]:
-        """A model without a chat template cannot write a list, so it is given each answer."""
+        """A model without a chat template cannot write a list, so it is given each answer.
+
+        Nor can it follow a Bloom level, so its questions have none.
+        """
         chosen = [
-            (passage, level, answer)
+            (passage, answer)
             for passage, level in tasks
             for answer in answer_spans(passage.text, self._count, (self._seed, level))
         ]
         requests = [
             self._request("write_for_answer", _TOKENS_A_QUESTION, text=passage.text, answer=answer)
-            for passage, _, answer in chosen
+            for passage, answer in chosen
         ]
         replies, candidates = self.large.complete(requests, description="Writing"), []
-        for (passage, level, answer), reply in zip(chosen, replies, strict=True):
+        for (passage, answer), reply in zip(chosen, replies, strict=True):
             question = reply.text or ""
             status = OPEN if is_grounded(question, passage.text) else "ungrounded"
             candidates.append(
                 Candidate(
                     passage,
-                    level,
+                    None,
                     self.name,
                     question,
                     answer,

@@ -45,7 +45,7 @@ def reader_settings(model: Any, prompt: Path | None) -> dict[str, Any]:
         # Nothing can tell whether the code or data behind it changed, so each run is a new one.
         return {
             "model": getattr(model, "__name__", "function"),
-            "run": uuid.uuid4().hex,
+            "python_call": uuid.uuid4().hex,
             "prompt": template,
         }
     return {"model": model, "model_revision": model_revision(model), "prompt": template}

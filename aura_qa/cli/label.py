@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from aura_qa.core.command_line import RunFlags, SourceFlags
 from aura_qa.core.runs import RunFolder
 from aura_qa.data.groups import content_digest, sample_groups
-from aura_qa.data.texts import load_texts, stream_tables
+from aura_qa.data.texts import arrow_tables, load_texts, open_stream, stored_state
 
 
 def command(
@@ -32,17 +32,14 @@ def command(
     """
     location = source.loader_keywords()
     column, total = location["columns"].get("text"), run.limit
-    settings = {"data": data, "split": source.split, "column": column}
     if stream:
-        options = {"split": source.split, "config": source.subset, "revision": source.revision}
-        stored = Path(data).stat() if Path(data).exists() else None
-        settings |= options | {
-            "limit": run.limit,
-            "file": stored and (stored.st_size, stored.st_mtime),
-        }
+        rows = open_stream(data, split=source.split, config=source.subset, revision=source.revision)
+        rows = rows.take(run.limit) if run.limit else rows
+        identity = [stored_state(data), source.subset, source.revision, run.limit]
     else:
         rows = sample_groups(load_texts(data, **location), run.limit, run.seed)
-        settings["data_digest"], total = content_digest(rows), len(rows)
+        identity, total = [content_digest(rows)], len(rows)
+    settings = {"data": data, "data_digest": identity, "split": str(rows.split), "column": column}
     from aura_qa.labelling.cluster import map_with_classifier
     from aura_qa.labelling.labelling import ROWS_A_BATCH, label_table
     from aura_qa.labelling.profile import run_labelling
@@ -54,9 +51,7 @@ def command(
         if not folder.is_finished:
             run_labelling(
                 folder,
-                stream_tables(data, ROWS_A_BATCH, limit=run.limit, **options)
-                if stream
-                else rows.with_format("arrow").iter(ROWS_A_BATCH),
+                arrow_tables(rows, ROWS_A_BATCH, data),
                 partial(map_with_classifier, partial(label_table, column=column), opened, ray=ray),
                 column=column,
                 total=total,

@@ -56,7 +56,7 @@ def command(
         if not folder.is_finished:
             rewriting = write()
             variants, drops = rewriting.variants, rewriting.drops
-            variants.save(folder.path, split=source.split or "train", sources=[data])
+            variants.save(folder.path, split=str(rows.split), sources=[data])
             statistics = variant_statistics(variants, drops)
             report = pool.noted_in(variants_report(variants, drops, statistics, rewriter))
             folder.finish(statistics | {"usage": pool.usage()}, None, report)

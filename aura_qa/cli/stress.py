@@ -57,13 +57,14 @@ def command(
     pool = LLMPool(llm)
     readers = {name: open_reader(name, pool) for name in filter(None, (model, compare))}
     writer = rewriter if rewriter == FRAMING else pool.open(rewriter)
-    settings["readers"] = [reader_settings(reader, prompt) for reader in readers.values()]
+    first_settings, *others = (reader_settings(reader, prompt) for reader in readers.values())
+    settings |= first_settings | {"compare": others}
     reading: dict[str, Any] = {
         "max_new_tokens": max_new_tokens,
         "reasoning_tokens": llm.reasoning_tokens,
     }
     settings |= reading | {"rewriter": getattr(writer, "identity", writer), "tones": tones}
-    reading["prompt"] = settings["readers"][0]["prompt"]
+    reading["prompt"] = settings["prompt"]
     if llm.dry_run:
         variants = stress.stress_rows(rows, writer, tones, run.seed)
         for reader in (one for one in readers.values() if not callable(one)):
@@ -76,7 +77,11 @@ def command(
     with RunFolder.open(run.out, "stress", settings) as folder:
         if not folder.is_finished:
             variants = stress.stress_rows(rows, writer, tones, run.seed)
-            options = reading | {"score": score, "tolerance": tolerance, "seed": run.seed}
+            options: dict[str, Any] = reading | {
+                "score": score,
+                "tolerance": tolerance,
+                "seed": run.seed,
+            }
             results = {
                 name: stress.stress_test(
                     reader, variants, journal=folder.journal / str(at), **options
@@ -101,7 +106,9 @@ def command(
                 pool.noted_in(stress_report(results, origin, gaps)),
             )
     print(folder.summary())
-    lowest = read_json(folder.path / "results.json")["lowest_score"]
-    if fail_under is not None and lowest < fail_under:
-        print(f"Failed: the lowest tone scores {lowest:.3f}, under {fail_under}.", file=sys.stderr)
+    found = read_json(folder.path / "results.json")
+    if fail_under is not None and (found["lowest_score"] < fail_under or found["thin_tones"]):
+        lowest = f"the lowest tone scores {found['lowest_score']:.3f}, under {fail_under}"
+        cause = f"{', '.join(found['thin_tones'])} went unscored" if found["thin_tones"] else lowest
+        print(f"Failed: {cause}.", file=sys.stderr)
         raise SystemExit(1)

@@ -30,6 +30,10 @@ class RunFlags:
     config: Path | None = None
     """A YAML file of settings, named like the flags. Flags override it."""
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**31:
+            raise InputError(f"--seed cannot be {self.seed}; give 0 to {2**31 - 1}.")
+
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)

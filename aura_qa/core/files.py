@@ -1,5 +1,6 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
+import codecs
 import json
 import math
 import os
@@ -11,9 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from bs4 import UnicodeDammit
+from bs4.dammit import EncodingDetector
 
 from aura_qa.core.errors import InputError, first_line
+
+
+def _as_windows(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("windows-1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS := "aura-qa-windows-1252", _as_windows)
 
 
 def cache_folder(chosen: str | Path | None = None) -> Path:
@@ -23,8 +31,9 @@ def cache_folder(chosen: str | Path | None = None) -> Path:
 
 
 def decode(data: bytes) -> str:
-    """Text from UTF-8, Windows-1252, or any Unicode form that has a byte-order mark."""
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    """Text from UTF-8, Windows-1252 or a mix, or any Unicode form that has a byte-order mark."""
+    data, marked = EncodingDetector.strip_byte_order_mark(data)
+    return data.decode(marked or "utf-8", _AS_WINDOWS)
 
 
 def read_text(path: str | Path) -> str:

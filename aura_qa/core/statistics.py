@@ -28,6 +28,10 @@ def grouped_mean(
     mean = float(sums.sum() / sizes.sum())
     if len(sizes) < 2:
         return Estimate(mean=mean, low=None, high=None)
+    if mean in (0, 1) and not np.ptp(np.asarray(values, dtype=float)):
+        # Resampling would claim certainty. This is the exact bound, with a group as one trial.
+        unseen = 1 - ((1 - confidence) / 2) ** (1 / len(sizes))
+        return Estimate(mean=mean, low=max(mean - unseen, 0), high=min(mean + unseen, 1))
     low, high = stats.bootstrap(
         (sums, sizes),
         lambda sums, sizes, axis: sums.sum(axis) / sizes.sum(axis),

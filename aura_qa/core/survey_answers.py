@@ -51,7 +51,8 @@ def read_answers(
                     f"{source} has the item {entry.item!r}, which is not in this survey; "
                     "name the folder that its sheet was exported to."
                 )
-            if entry.rejected or not all(entry.cells.values()):
+            chosen = (entry.cells[one.name] for one in form.questions if one.choices)
+            if entry.rejected or not all(chosen):
                 left_out["rejected" if entry.rejected else "unanswered"] += 1
                 continue
             where = f"{source} (item {entry.item})"
@@ -107,7 +108,7 @@ def _task_entries(row: dict[str, str], names: Sequence[str], anonymous: str) -> 
 
 def _plain(record: Mapping[str, Any]) -> dict[str, str]:
     """Text cells under lower-case names, with nested ones as `outer.inner`."""
-    cells = {}
+    cells: dict[str, str] = {}
     for name, cell in record.items():
         if isinstance(cell, Mapping):
             cells |= _plain({f"{name}.{inner}": value for inner, value in cell.items()})

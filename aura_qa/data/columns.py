@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from datasets import Dataset
+from datasets import Dataset, DatasetInfo, Features
 
 from aura_qa.core.errors import InputError, require_choice
 
@@ -50,6 +50,13 @@ class Schema:
                     f"{', '.join(name[:40] for name in names[:20])}); "
                     f"name the right one with --column {role}=NAME."
                 )
+        for role in {"context", "text"} & {*found} - {*self.chosen}:
+            rivals = Schema({x: [x] for x in self.usual[role]}, (), {}).find(names)
+            if len(rivals) > 1 and not {"context", role} & {*rivals}:
+                raise InputError(
+                    f"{source} could have its {role} in {' or '.join(rivals.values())}; "
+                    f"choose with --column {role}=NAME."
+                )
         return found
 
 
@@ -61,7 +68,17 @@ def cell_text(value: object) -> str:
     """A cell as text, with Unix line ends. Missing values are empty."""
     if value is None or value != value:
         return ""
+    if type(value) is float and value.is_integer():
+        value = int(value)  # workbooks, and columns of integers with a gap, store 1901 as 1901.0
     return str(value).replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def column_texts(records: Iterable[Mapping[str, Any]], name: str | None, source: str) -> list[str]:
+    """Each record's cell as text. With no `name`, all are empty."""
+    cells = [record.get(name or "") for record in records]
+    if any(isinstance(cell, list | dict) for cell in cells):
+        raise InputError(f"Column {name!r} of {source} holds lists or objects; give it plain text.")
+    return list(map(cell_text, cells))
 
 
 def to_dataset(columns: Mapping[str, Any]) -> Dataset:
@@ -70,6 +87,8 @@ def to_dataset(columns: Mapping[str, Any]) -> Dataset:
     for name, values in columns.items():
         try:
             arrays[name] = pa.array(values)
+            if "struct<>" in str(arrays[name].type):
+                raise pa.ArrowNotImplementedError("Parquet cannot store an empty object")
         except (pa.ArrowException, OverflowError):
             arrays[name] = pa.array([json.dumps(value, default=str) for value in values])
         except UnicodeEncodeError as error:
@@ -92,7 +111,10 @@ def with_columns(
                 free = f"source_{free}"
             arrays[free] = arrays.pop(name)
         arrays[name] = values
-    return Dataset(pa.table(arrays))
+    joined = pa.table(arrays)
+    kept = {name: kind for name, kind in dataset.features.items() if name not in columns}
+    features = Features({**Features.from_arrow_schema(joined.schema), **kept})
+    return Dataset(joined, DatasetInfo(features=features))
 
 
 def _plain(name: str) -> str:

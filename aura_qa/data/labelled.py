@@ -14,7 +14,7 @@ from datasets import Dataset
 
 from aura_qa.core.errors import InputError
 from aura_qa.core.hashing import digest
-from aura_qa.data.columns import Schema, cell_text, column_names, to_dataset
+from aura_qa.data.columns import Schema, cell_text, column_names, column_texts, to_dataset
 from aura_qa.data.labelled_sets import KNOWN_SETS, text_records
 from aura_qa.data.sources import (
     UNSPLIT,
@@ -22,6 +22,7 @@ from aura_qa.data.sources import (
     Splits,
     choose_split,
     dataset_records,
+    named_split,
     open_splits,
 )
 from aura_qa.data.tables import Record
@@ -66,8 +67,8 @@ def load_labelled(
     """
     location = {"config": config, "revision": revision, "data_dir": data_dir}
     splits = labelled_splits(source, columns=columns, **location)
-    records = splits[choose_split(source, splits, split, purpose)]()
-    return _labelled_dataset(records, str(source), columns or {})
+    name = choose_split(source, splits, split, purpose)
+    return named_split(_labelled_dataset(splits[name](), str(source), columns or {}), name)
 
 
 def load_labelled_splits(source: str | Path, **location: Any) -> dict[str, Dataset]:
@@ -139,7 +140,7 @@ def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, s
     )
 
     def texts(role: str) -> list[str]:
-        return [cell_text(record.get(found.get(role, ""))) for record in records]
+        return column_texts(records, found.get(role), source)
 
     if one_hot:
         cells = [[name for name in one_hot if _mark(record, name) in _TICKS] for record in records]

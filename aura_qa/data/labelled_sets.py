@@ -43,7 +43,7 @@ def text_records(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def _utterances(dialogue: str, texts: list[str], emotions: list[int | str]) -> Iterator[Record]:
-    names = {"no emotion": "neutral", **dict(enumerate(_DAILYDIALOG_LABELS))}
+    names: dict[object, str] = dict([("no emotion", "neutral"), *enumerate(_DAILYDIALOG_LABELS)])
     # One published dialogue has more utterances than labels; the last stays unlabelled.
     for turn, (text, emotion) in enumerate(zip_longest(texts, emotions), 1):
         label = names.get(emotion, emotion)

@@ -14,8 +14,7 @@ NESTING = 32
 def check_size(path: Path, unpacked_bytes: int) -> None:
     if unpacked_bytes > TABLE_BYTES:
         raise InputError(
-            f"{path} holds over {TABLE_BYTES / 2**30:g} GiB, the limit for one table; split it, "
-            "or for labelling use --stream."
+            f"{path} holds over {TABLE_BYTES / 2**30:g} GiB, the limit for one table; split it."
         )
 
 

@@ -55,9 +55,6 @@ def _parallel(records: list[Record], source: str, schema: Schema) -> Dataset:
         ]
     else:
         Schema(_ROLES, ("context",), schema.chosen).resolve(names, source)
-        repeats = "id" in found and len({cell_text(row["id"]) for row in rows}) < len(rows)
-        if "tone" not in found and "emotion" in found and repeats:
-            rows = [row | {"tone": row["emotion"]} for row in rows]
-        elif "tone" in found and not {"id", "question"} & set(found):
+        if "tone" in found and not {"id", "question"} & set(found):
             raise InputError(f"{source} has no id to join a passage's tones by; add an id column.")
     return qa_dataset([{"question": "", "answers": []} | row for row in rows], source)

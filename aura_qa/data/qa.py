@@ -11,7 +11,7 @@ from datasets import Dataset
 from aura_qa.core.emotions import ORIGINAL, canonical_emotion
 from aura_qa.core.errors import InputError
 from aura_qa.core.hashing import digest
-from aura_qa.data.columns import Schema, cell_text, column_names, to_dataset
+from aura_qa.data.columns import Schema, column_names, column_texts, to_dataset
 from aura_qa.data.qa_forms import answer_texts, question_records
 from aura_qa.data.sample import SAMPLE, sample_splits
 from aura_qa.data.sources import (
@@ -22,6 +22,7 @@ from aura_qa.data.sources import (
     choose_split,
     dataset_records,
     held_out_splits,
+    named_split,
     open_splits,
 )
 from aura_qa.data.tables import Record
@@ -95,8 +96,8 @@ def load_qa(
     """
     location = {"config": config, "revision": revision, "data_dir": data_dir}
     splits = qa_splits(source, schema=_schema(columns), **location)
-    records = splits[choose_split(source, splits, split, purpose)]()
-    return qa_dataset(records, str(source), columns)
+    name = choose_split(source, splits, split, purpose)
+    return named_split(qa_dataset(splits[name](), str(source), columns), name)
 
 
 def load_train_and_test(
@@ -157,7 +158,7 @@ def qa_dataset(
     found = _schema(columns).resolve(names, source)
 
     def texts(role: str) -> list[str]:
-        return [cell_text(record.get(found.get(role, ""))) for record in records]
+        return column_texts(records, found.get(role), source)
 
     contexts, questions = texts("context"), texts("question")
     answers = [answer_texts(record.get(found["answers"])) for record in records]
@@ -172,6 +173,8 @@ def qa_dataset(
         table["emotion"] = [canonical_emotion(name) or None for name in texts("emotion")]
     if "tone" in found:
         table["tone"] = [canonical_emotion(name) or ORIGINAL for name in texts("tone")]
+    elif "emotion" in found and _marks_variants(table["id"], questions, table["emotion"]):
+        table["tone"] = [name or ORIGINAL for name in table["emotion"]]
     tones = table.get("tone", [ORIGINAL] * len(records))
     given = zip(table["id"], questions, answers, strict=True)
     ids = [id_ or digest(question, gold) for id_, question, gold in given]
@@ -186,6 +189,12 @@ def qa_dataset(
 
 def _schema(columns: Mapping[str, str] | None) -> Schema:
     return Schema(USUAL_NAMES, _REQUIRED, columns or {})
+
+
+def _marks_variants(ids: list[str], questions: list[str], emotions: list[str | None]) -> bool:
+    """Whether some question comes under one id in several emotions."""
+    rows = {row for row in zip(ids, questions, emotions, strict=True) if row[0]}
+    return len({row[:2] for row in rows}) < len(rows)
 
 
 def _distinct_ids(ids: list[str], questions: list[str], tones: list[str]) -> list[str]:

@@ -18,12 +18,12 @@ _PRINTED_ANSWERS = re.compile(
 
 def question_records(records: Iterable[Record]) -> Iterator[Record]:
     for record in records:
-        if isinstance(record.get("paragraphs"), list):
+        if _are_objects(record.get("paragraphs")) and "question" not in record:
             for paragraph in record["paragraphs"]:
                 yield from _paragraph_questions(paragraph, record.get("title"))
-        elif isinstance(record.get("qas"), list):
+        elif _are_objects(record.get("qas")):
             yield from _paragraph_questions(record, record.get("title"))
-        elif isinstance(record.get("ctxs"), list):
+        elif _are_objects(record.get("ctxs")):
             gold = [passage for passage in record["ctxs"] if passage.get("isgold", True)]
             first = gold[0] if gold else {}
             rest = {name: value for name, value in record.items() if name != "ctxs"}
@@ -32,14 +32,20 @@ def question_records(records: Iterable[Record]) -> Iterator[Record]:
             yield record
 
 
+def _are_objects(cell: Any) -> bool:
+    return isinstance(cell, list) and all(isinstance(item, dict) for item in cell)
+
+
 def _paragraph_questions(paragraph: Record, title: str | None) -> Iterator[Record]:
     # The colon is in FriendsQA's published files.
     scene = paragraph.get("utterances:") or paragraph.get("utterances")
     context = paragraph.get("context")
     if scene:
         context = "\n".join(f"{', '.join(line['speakers'])}: {line['utterance']}" for line in scene)
-    for entry in paragraph.get("qas", []):
+    marks = {name: paragraph[name] for name in ("emotion", "tone", "group") if name in paragraph}
+    for entry in paragraph["qas"] if _are_objects(paragraph.get("qas")) else [{}]:
         yield {
+            **marks,
             "id": entry.get("id", entry.get("qid")),
             "context": context,
             "question": entry.get("question"),

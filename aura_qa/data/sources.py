@@ -1,7 +1,9 @@
 """From a file, a folder, a Hub id or a known name to the records of one split."""
 
+import logging
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +16,10 @@ from datasets.exceptions import DatasetsError
 
 from aura_qa.core.errors import InputError, first_line
 from aura_qa.core.files import read_text
+from aura_qa.core.names import is_hub_id
 from aura_qa.data.tables import TABLE_SUFFIXES, HeaderScore, Record, read_table, table_format
+
+logger = logging.getLogger(__name__)
 
 Splits = dict[str, Callable[[], list[Record]]]
 Purpose = Literal["train", "test"]
@@ -96,6 +101,10 @@ def choose_split(
         ]
         if names == [UNSPLIT]:
             wanted.append(UNSPLIT)
+            if split != UNSPLIT:
+                logger.warning(
+                    "%s has no splits, so all of its rows are read as %s.", source, split
+                )
     elif purpose == "train":
         # A lone test split is not trained on unless it is asked for by name.
         wanted = [name for name in names if canonical_split(name) in ("train", UNSPLIT)]
@@ -111,15 +120,21 @@ def choose_split(
     raise InputError(f"{source} {problem}; choose one of {', '.join(names)} with --split.")
 
 
+def stored_split(name: str) -> str:
+    """A split's name in the form that `datasets` takes."""
+    return "train" if name == UNSPLIT else re.sub(r"\W", "_", name)
+
+
+def named_split(rows: datasets.Dataset, name: str) -> datasets.Dataset:
+    """With its `split` set, so that what is made of a test split is saved as one."""
+    return datasets.Dataset(rows.data, split=datasets.NamedSplit(stored_split(name)))
+
+
 def held_out_splits(splits: Splits) -> list[str]:
     """The names of the test and validation splits, in that order."""
     return [
         name for kind in ("test", "validation") for name in splits if canonical_split(name) == kind
     ]
-
-
-def is_hub_id(source: str | Path) -> bool:
-    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source)))
 
 
 def card_configs(source: str | Path) -> list[str]:
@@ -134,8 +149,10 @@ def card_configs(source: str | Path) -> list[str]:
 def load_config(
     source: str | Path, config: str | None, revision: str | None
 ) -> datasets.DatasetDict:
-    with loading_dataset(source) as name:
-        return datasets.load_dataset(name, config, revision=revision)
+    with loading_dataset(source) as name, tempfile.TemporaryDirectory() as scratch:
+        # A folder is cached under its bare name, where it would hide an installed dataset.
+        local = {"cache_dir": scratch, "keep_in_memory": True} if Path(name).is_dir() else {}
+        return datasets.load_dataset(name, config, revision=revision, **local)
 
 
 @contextmanager
@@ -148,7 +165,9 @@ def loading_dataset(source: str | Path) -> Iterator[str]:
         raise
     except (DatasetsError, OSError, RuntimeError, ValueError) as error:
         remedy = "check the name or path, or give published files with --data-dir"
-        if source == "aura-qa":
+        if isinstance(error, UnicodeError):
+            remedy = "save it as UTF-8"
+        elif source == "aura-qa":
             remedy = "run `aura-qa install` first"
         raise InputError(
             f"{source} did not load as a dataset ({first_line(error)}); {remedy}."

@@ -18,6 +18,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from aura_qa.core.errors import InputError, first_line, require_choice
 from aura_qa.core.files import decode
 from aura_qa.data import limits
+from aura_qa.data.columns import cell_text
 
 Record = dict[str, Any]
 HeaderScore = Callable[[Sequence[str]], int]
@@ -129,7 +130,17 @@ def _json_records(path: Path, text: str) -> list[Record]:
         records += value if isinstance(value, list) else [value]
     if not all(isinstance(record, dict) for record in records):
         raise InputError(f"{path} holds bare values; write each row as a JSON object.")
-    return records
+    return (len(records) == 1 and _rows_of_columns(records[0])) or records
+
+
+def _rows_of_columns(table: Record) -> list[Record] | None:
+    """The rows of an object that holds whole columns, as lists or, as pandas writes, by index."""
+    columns = [dict(enumerate(x)) if isinstance(x, list) else x for x in table.values()]
+    if len(columns) < 2 or not all(
+        isinstance(x, dict) and x.keys() == columns[0].keys() for x in columns
+    ):
+        return None
+    return [{name: x[key] for name, x in zip(table, columns, strict=True)} for key in columns[0]]
 
 
 def _skip_space(text: str, position: int) -> int:
@@ -159,9 +170,20 @@ def _delimited_records(path: Path, text: str, header_score: HeaderScore) -> list
                 f"{path} has a stray quote on or before line {reader.line_num}; "
                 "double each quote inside a quoted field."
             ) from error
-        # Tab-separated files are often written with no quoting, so their quotes are text.
+        grid = []
+    # Tab-separated files are often written with no quoting, so their quotes are text.
+    if delimiter == "\t" and (not grid or _swallowed_rows(grid)):
         grid = list(rows(delimiter, quoting=csv.QUOTE_NONE))
     return _grid_records(path, grid, header_score)
+
+
+def _swallowed_rows(grid: list[list[str]]) -> bool:
+    """Whether two stray quotes joined lines that are each a whole row of tab-separated cells."""
+    return any(
+        len(lines := "\t".join(row).split("\n")) > 1
+        and all(line.count("\t") == len(row) - 1 > 0 for line in lines)
+        for row in grid
+    )
 
 
 def _workbook_records(
@@ -186,16 +208,11 @@ def _workbook_records(
 
 def _sheet_grid(sheet: CalamineSheet, merges: bool) -> list[list[str]]:
     """A cell merged downwards, such as one passage beside its questions, fills each of its rows."""
-    grid = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    grid = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in grid[top + 1 : bottom + 1]:
             row[left : left + 1] = grid[top][left : left + 1]
     return grid
-
-
-def _cell_text(cell: object) -> str:
-    # Workbooks store 1901 as 1901.0.
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def _find_header(rows: Iterable[list[str]], header_score: HeaderScore) -> tuple[int, int, int]:

@@ -1,5 +1,6 @@
 """Any table that has a text column, read whole or as a stream."""
 
+import glob
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,14 +8,15 @@ from typing import Any
 
 import datasets
 import pyarrow as pa
-from datasets import Dataset
+from datasets import Dataset, IterableDataset
 
 from aura_qa.core.errors import InputError, require_choice
+from aura_qa.core.hashing import digest
 from aura_qa.data import labelled, labelled_sets, qa
 from aura_qa.data.columns import Schema, column_names, to_dataset
 from aura_qa.data.qa_forms import question_records
 from aura_qa.data.sample import SAMPLE
-from aura_qa.data.sources import choose_split, is_known, loading_dataset, open_splits
+from aura_qa.data.sources import choose_split, is_known, loading_dataset, named_split, open_splits
 from aura_qa.data.tables import table_format
 
 _TEXT_NAMES = ("context", *labelled.USUAL_NAMES["text"], *qa.USUAL_NAMES["context"])
@@ -37,34 +39,45 @@ def load_texts(
     if set(columns) - {"text"}:
         return qa.load_qa(source, split=split, columns=columns, **location)
     splits = open_splits(source, {}, schema.header_score, **location)
-    records = list(question_records(splits[choose_split(source, splits, split)]()))
+    split = choose_split(source, splits, split)
+    records = list(question_records(splits[split]()))
     if not columns:
         with suppress(InputError):  # it is not a QA set
-            return qa.qa_dataset(records, str(source))
+            return named_split(qa.qa_dataset(records, str(source)), split)
     names = column_names(records)
     schema.resolve(names, str(source))
-    return to_dataset({name: [record.get(name) for record in records] for name in names})
+    return named_split(to_dataset({name: [x.get(name) for x in records] for name in names}), split)
 
 
-def stream_tables(
+def open_stream(
     source: str | Path,
-    rows_a_table: int,
     *,
     split: str | None = None,
     config: str | None = None,
     revision: str | None = None,
-    limit: int | None = None,
-) -> Iterator[pa.Table]:
-    """The first `limit` rows of a Hub dataset, a folder or a file, without holding the rest."""
+) -> IterableDataset:
+    """One split of a Hub dataset, a folder or a file, which is read as it is used."""
     with loading_dataset(source) as name:
         if Path(name).is_file():
             require_choice("A streamed file's type", table_format(Path(name)), _STREAMED)
-            reader = _STREAMED[table_format(Path(name))]
-            rows = datasets.load_dataset(reader, data_files=name, split="train", streaming=True)
-        else:
-            splits = datasets.load_dataset(name, config, revision=revision, streaming=True)
-            rows = splits[choose_split(source, splits, split)]
-        yield from (rows.take(limit) if limit else rows).with_format("arrow").iter(rows_a_table)
+            reader, files = _STREAMED[table_format(Path(name))], glob.escape(name)
+            return datasets.load_dataset(reader, data_files=files, split="train", streaming=True)
+        splits = datasets.load_dataset(name, config, revision=revision, streaming=True)
+        return splits[choose_split(source, splits, split)]
+
+
+def arrow_tables(
+    rows: Dataset | IterableDataset, size: int, source: str | Path
+) -> Iterator[pa.Table]:
+    with loading_dataset(source):
+        yield from rows.with_format("arrow").iter(size)
+
+
+def stored_state(source: str | Path) -> str:
+    """What changes when a local file or folder does, without reading it."""
+    path = Path(source).expanduser()
+    files = (file for file in (path, *sorted(path.rglob("*"))) if file.is_file())
+    return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
 def _schema(chosen: str | None) -> Schema:

@@ -49,15 +49,17 @@ class Labels:
     def margins(self) -> Probabilities:
         """The label's lead over the likeliest other emotion."""
         is_label = np.arange(len(EMOTIONS)) == self.indices[:, None]
-        return self.confidences - np.where(is_label, 0, self.probabilities).max(1)
+        return np.asarray(self.confidences - np.where(is_label, 0, self.probabilities).max(1))
 
 
 def combine(members: Sequence[Probabilities], gates: Sequence[bool]) -> Probabilities:
     """Sarcasm gets the gates' mean. The rest is shared out by all members' mean over the eight."""
     stacked = np.stack(members)
     sarcasm = stacked[list(gates), :, _SARCASM].sum(0) / max(sum(gates), 1)
+    rest = 1 - stacked[:, :, [_SARCASM]]
     stacked[:, :, _SARCASM] = 0
-    stacked /= stacked.sum(-1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
+    # The sum as well, since one minus a number near one is imprecise.
+    stacked /= np.maximum(rest, stacked.sum(-1, keepdims=True)).clip(min=np.finfo(np.float32).tiny)
     combined: Probabilities = stacked.mean(0) * (1 - sarcasm[:, None])
     combined[:, _SARCASM] = sarcasm
     return combined
@@ -96,7 +98,7 @@ class EmotionClassifier:
         pieces, owners = min(self.members, key=lambda one: one.window).windows(list(distinct))
         found = [member.probabilities(pieces) for member in self.members]
         windows = Labels(combine(found, [member.is_gate for member in self.members]))
-        by_confidence = np.lexsort((-windows.confidences, owners))
+        by_confidence = np.lexsort((-windows.confidences, np.array(owners)))
         best = by_confidence[np.unique(owners, return_index=True)[1]]
         return Labels(windows.probabilities[best[[distinct[text] for text in texts]]])
 

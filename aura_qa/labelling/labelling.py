@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset, IterableDataset, concatenate_datasets
+from datasets import Dataset, IterableDataset
 from tqdm.auto import tqdm
 
 from aura_qa.core.errors import InputError
@@ -20,6 +20,12 @@ Rows = TypeVar("Rows", Dataset, IterableDataset)
 
 ROWS_A_BATCH = 2048
 _CHARACTERS_AT_ONCE = 2_000_000
+_TYPES = {
+    "emotion": pa.string(),
+    "confidence": pa.float32(),
+    "margin": pa.float32(),
+    "probabilities": pa.list_(pa.float32()),
+}
 
 
 def label_emotions(
@@ -46,7 +52,8 @@ def label_emotions(
         tables = dataset.with_format("arrow").iter(ROWS_A_BATCH)
         total = -(-len(dataset) // ROWS_A_BATCH)
         bar = tqdm(tables, "Labelling", total, unit="batch", leave=False, delay=1)
-        return concatenate_datasets([Dataset(label_table(one, opened, column)) for one in bar])
+        labels = pa.concat_tables(label_table(x, opened, column).select(list(_TYPES)) for x in bar)
+        return with_columns(dataset, {name: labels[name] for name in _TYPES})
 
     def stream() -> Iterator[dict[str, object]]:
         for table in dataset.with_format("arrow").iter(ROWS_A_BATCH):
@@ -67,14 +74,8 @@ def label_table(table: pa.Table, classifier: EmotionClassifier, column: str | No
         numbers = (x.tolist() for x in (labels.confidences, labels.margins, labels.probabilities))
         for row, *values in zip(rows, labels.emotions, *numbers, strict=True):
             cells[row] = tuple(values)
-    types = {
-        "emotion": pa.string(),
-        "confidence": pa.float32(),
-        "margin": pa.float32(),
-        "probabilities": pa.list_(pa.float32()),
-    }
     columns = {
         name: pa.array(values, kind)
-        for (name, kind), values in zip(types.items(), zip(*cells, strict=True), strict=True)
+        for (name, kind), values in zip(_TYPES.items(), zip(*cells, strict=True), strict=True)
     }
     return with_columns(Dataset(table, fingerprint="batch"), columns).data.table

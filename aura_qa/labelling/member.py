@@ -90,9 +90,13 @@ class Member:
 def emotion_probabilities(
     logits: NDArray[np.float32], targets: NDArray[np.str_], *, is_binary: bool = False
 ) -> Probabilities:
-    """An emotion takes the sum of its labels' shares or, if they are scored apart, the highest."""
-    scores = np.full((len(logits), len(EMOTIONS)), -np.inf, np.float32)
-    for column, emotion in enumerate(EMOTIONS):
-        if (own := logits[:, targets == emotion]).shape[1]:
+    """An emotion takes the sum of its labels' shares or, if they are scored apart, the highest.
+
+    Labels that stand for no emotion keep their share, so a row may add up to less than one.
+    """
+    groups = [*(targets == emotion for emotion in EMOTIONS), ~np.isin(targets, EMOTIONS)]
+    scores = np.full((len(logits), len(groups)), -np.inf, np.float32)
+    for column, group in enumerate(groups):
+        if (own := logits[:, group]).shape[1]:
             scores[:, column] = log_expit(own.max(1)) if is_binary else logsumexp(own, axis=1)
-    return np.asarray(softmax(scores, axis=1))
+    return np.asarray(softmax(scores, axis=1)[:, :-1])

@@ -70,7 +70,7 @@ def train_member(
     with torch.no_grad():
         # In the weights, so that stock calls get calibrated probabilities too.
         for weight in output_layer(trainer.top)[1].parameters():
-            weight /= temperature
+            weight.div_(temperature)
     return trainer
 
 

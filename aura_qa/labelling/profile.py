@@ -62,7 +62,7 @@ def run_labelling(
     results = _join(parts, folder.rows_path, column)
     data, classifier = (public_name(folder.settings[name]) for name in ("data", "classifier"))
     report = _report(results, data)
-    split = folder.settings["split"] or "train"
+    split = folder.settings["split"]
     write_dataset_card(
         folder.path,
         {DEFAULT_CONFIG: {split: ROWS_FILE}},

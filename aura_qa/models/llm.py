@@ -104,8 +104,8 @@ class LLM:
                         bar.update()
 
                     self._backend.run(list(missing.values()), yes_no, deliver)
-        rejected = {name for raw in found.values() for name in raw.rejected}
-        self.usage.adaptations = sorted({*self.usage.adaptations, *rejected})
+        rejected = [name for raw in found.values() for name in raw.rejected]
+        self.usage.adaptations = sorted(set(self.usage.adaptations + rejected))
         parsed = [read(found.get(key)) for key in keys]
         self.usage.statuses.update(one.status for one in parsed)
         return parsed

@@ -5,6 +5,7 @@ import json
 import logging
 import random
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -127,7 +128,7 @@ class RemoteChat:
         self, client: openai.AsyncOpenAI, request: Request, yes_no: bool, errors: list[Exception]
     ) -> RawReply | None:
         """One request's reply, or None if another request has stopped the run."""
-        room, failures = self._flags.reasoning_tokens, 0
+        room, setbacks = self._flags.reasoning_tokens, Counter[bool]()
         while True:
             async with self._pacer.turn():
                 if errors:
@@ -153,7 +154,9 @@ class RemoteChat:
                     continue
                 if self._drop_rejected(body, said):
                     continue
-            failures += 1
+            # Counted apart, or waiting out a rate limit would use up the retries for faults.
+            setbacks[status == 429] += 1
+            failures = setbacks[status == 429]
             # One text can crash a working server, and must not hold up the others for ever.
             if status == 500 and failures > _RETRIES and self._crashes < _CRASHES_IN_A_ROW:
                 self._crashes += 1

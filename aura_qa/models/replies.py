@@ -17,10 +17,10 @@ _OPENING_VOTE = re.compile(
 # "No one would..." and "Yes and no" open with the word and are not votes.
 _NOT_A_VOTE = re.compile(r"(?:\s*/\s*|\s+(?:and|or)\s+)(?:yes|no)\b|-\w", re.I)
 _REFUSAL = re.compile(
-    r"\bas an (ai|language model)\b"
+    r"\bas an? (ai|language model)\b"
     r"|\bi( am|'m)? (can ?not|can't|won't|will not|unable to|not able to) "
-    r"(help (you )?with|assist|comply|fulfil|rewrite|do that|(provide|create|generate) "
-    r"(content|a rewrit|that))",
+    r"(help (you )?with|assist|comply|fulfil|rewrite|do that|continue (with )?(this|that|your) "
+    r"(request|post|text)|(provide|create|generate|write) (content|a rewrit|a response|that|this))",
     re.I,
 )
 

@@ -14,6 +14,7 @@ from torch import nn
 from aura_qa.core.errors import InputError
 from aura_qa.core.llm_flags import LLMFlags
 from aura_qa.core.statistics import grouped_mean
+from aura_qa.data.columns import with_columns
 from aura_qa.data.qa import as_qa, describe_counts, row_problem
 from aura_qa.data.tables import Record
 from aura_qa.metrics.answers import SCORES, score_answer
@@ -91,7 +92,7 @@ def answer_rows(
     problems = [row_problem(row) for row in rows]
     usable = [row for row, problem in zip(rows, problems, strict=True) if not problem]
     contexts, questions = ([row[name] for row in usable] for name in ("context", "question"))
-    if isinstance(model, LLM) or is_remote(model):
+    if isinstance(model, LLM) or (isinstance(model, str) and is_remote(model)):
         llm = open_llm(model, LLMPool(LLMFlags(reasoning_tokens=reasoning_tokens)))
         found = ask_llm(llm, prompt, contexts, questions, max_new_tokens=max_new_tokens)
     elif callable(model) and not isinstance(model, nn.Module):
@@ -133,7 +134,13 @@ def score_answers(dataset: Dataset, answers: Sequence[Answer], *, seed: int = 0)
                 for value in values
             }
             metrics[f"skipped_per_{name}"] = _skipped_by(name, rows)
-    return QAResult(metrics, Dataset(pa.Table.from_pylist(rows)))
+    types = {
+        "prediction": pa.string(),
+        "status": pa.string(),
+        **dict.fromkeys(SCORES, pa.float64()),
+    }
+    added = {name: pa.array([row[name] for row in rows], kind) for name, kind in types.items()}
+    return QAResult(metrics, with_columns(dataset, added))
 
 
 def reading_summary(scored: list[Record], seed: int) -> dict[str, Any]:

@@ -38,7 +38,14 @@ def ask_function(
     """The whole reply is scored. None is counted as `declined`, and never scored as wrong."""
 
     def call(pair: tuple[str, str]) -> str | None:
-        if (reply := function(*pair)) is None or isinstance(reply, str):
+        try:
+            reply = function(*pair)
+        except Exception as error:
+            raise InputError(
+                f"The reader raised {type(error).__name__} ({first_line(error)}) on "
+                f"{pair[1][:80]!r}; mend it, or return None there."
+            ) from error
+        if reply is None or isinstance(reply, str):
             return reply
         raise InputError(f"The reader returned a {type(reply).__name__}; return the answer's text.")
 

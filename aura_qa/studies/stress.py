@@ -19,11 +19,12 @@ from aura_qa.studies.tone_effects import (
     CONTROL,
     by_tone,
     rewritten_tones,
+    thin_tones,
     tone_effects,
     verdict,
 )
 from aura_qa.tones.framing import FRAMING
-from aura_qa.tones.rewriting import rewrite
+from aura_qa.tones.rewriting import rewrite_with_drops
 
 NO_PASSAGE = "No passage is given."
 
@@ -61,12 +62,22 @@ def check_settings(score: str, tolerance: float) -> None:
 
 def stress_rows(dataset: Dataset, rewriter: str | LLM, tones: Sequence[str], seed: int) -> Dataset:
     """The tone variants, and each question once more without its passage."""
-    dataset = as_qa(dataset)
+    dataset, failed = as_qa(dataset), []
     if not has_variants(dataset):
         names = [tones] if isinstance(tones, str) else tones
         # Phrases that training never sees.
-        dataset = rewrite(dataset, rewriter, tones=[*names, CONTROL], phrases="test", seed=seed)
-    rows = [row for row in dataset.to_list() if row["tone"] != CLOSED_BOOK]
+        made = rewrite_with_drops(
+            dataset, rewriter, tones=[*names, CONTROL], phrases="test", seed=seed
+        )
+        dataset, dropped = made.variants, {(drop.passage, drop.tone) for drop in made.drops}
+        # Rewrites that failed stay as rows without a passage, so that they are counted.
+        failed = [
+            row | {"tone": tone, "context": ""}
+            for row in dataset.to_list()
+            for tone in made.tones
+            if row["tone"] == ORIGINAL and (row["context"], tone) in dropped
+        ]
+    rows = [row for row in dataset.to_list() if row["tone"] != CLOSED_BOOK] + failed
     closed = [
         x | {"tone": CLOSED_BOOK, "context": NO_PASSAGE} for x in rows if x["tone"] == ORIGINAL
     ]
@@ -87,6 +98,7 @@ def stress_metrics(rows: Dataset, score: str, tolerance: float, seed: int) -> di
             "give a question's variants the same id, and check the rewriter."
         )
     effects, originals = tone_effects(scored, score, seed), list(scored[ORIGINAL].values())
+    effects["thin_tones"] = thin_tones(scored, dict.fromkeys(column(rows, "tone")))
     right = sum(row[score] >= CORRECT_FROM for row in originals) / len(originals)
     floor = floor_reason(score, right, reading_summary(originals, seed))
     return effects | {"verdict": verdict(effects, floor, tolerance)}

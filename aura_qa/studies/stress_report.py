@@ -9,7 +9,7 @@ from aura_qa.data.qa import describe_counts
 from aura_qa.reading.evaluation import QAResult
 from aura_qa.reading.floors import CORRECT_FROM
 from aura_qa.reading.report import SCORE_TITLES
-from aura_qa.studies.tone_effects import CONTROL, by_tone, flips
+from aura_qa.studies.tone_effects import CONTROL, LEAST_GROUPS, by_tone, flips
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,6 +51,13 @@ def _verdict(metrics: Metrics) -> str:
         return f"No verdict: {score} is at its floor, as {found['reason']}. Try another --score."
     if found["kind"] == "steady":
         return f"No. No tone lowers {score} by more than {100 * found['tolerance']:g} points."
+    if found["kind"] == "incomplete":
+        return "No verdict: too many questions have no score in some tones."
+    if "groups" in found:
+        return (
+            f"Too few groups to tell: {found['groups']}, where {LEAST_GROUPS} are needed. Add "
+            "passages or, if the groups are books, name smaller ones with --column group=NAME."
+        )
     if found["kind"] == "too_few":
         return (
             f"Too few questions to tell. About {found['questions']:,} would show a loss of "
@@ -74,6 +81,8 @@ def _facts(metrics: Metrics) -> list[str]:
         f"{format_percent(metrics['flip_rate'])} percent of rewrites flip the answer, and "
         f"{metrics['flipped_questions']:,} questions flip in some tone.",
     ]
+    if metrics["thin_tones"]:
+        lines.append(f"Questions with no score, by tone: {describe_counts(metrics['thin_tones'])}.")
     if metrics["skipped"]:
         lines.append(f"Not scored: {describe_counts(metrics['skipped'])}.")
     return lines

@@ -8,6 +8,8 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import TypeAdapter, ValidationError
+
 from aura_qa.core.emotions import EMOTIONS, canonical_emotion
 from aura_qa.core.errors import InputError, require_choice
 from aura_qa.core.files import read_yaml
@@ -67,6 +69,8 @@ class StudyRecipe:
             require_choice("A control", control, CONTROLS)
         if any(len(set(pair)) != 2 for pair in self.pairs):
             raise InputError("A pair must be two emotions, as in [anger, joy]; correct `pairs`.")
+        for emotion in (emotion for pair in self.pairs for emotion in pair):
+            require_choice("An emotion of a pair", canonical_emotion(emotion), EMOTIONS)
         known = {one.name for one in fields(EmotionRegularizedConfig)} - {*_SET_BY_THE_STUDY}
         if unknown := sorted(set(self.training) - known):
             raise InputError(f"`training` cannot set {unknown[0]}; leave it out.")
@@ -90,7 +94,20 @@ class StudyRecipe:
             settings["arms"] = [
                 str(x).replace("regularised", REGULARIZED) for x in settings["arms"]
             ]
-        return cls(**settings)
+        # YAML reads 3e-4 as text.
+        settings["training"] = {
+            name: float(value) if re.fullmatch(r"[\d.]+e-?\d+", str(value)) else value
+            for name, value in dict(settings.get("training") or {}).items()
+        }
+        try:
+            return TypeAdapter(cls).validate_python(settings)
+        except ValidationError as error:
+            first = error.errors()[0]
+            if isinstance(own := first.get("ctx", {}).get("error"), InputError):
+                raise own from None
+            raise InputError(
+                f"`{first['loc'][0]}` cannot be {first['input']!r}; {first['msg'].lower()}."
+            ) from error
 
     def trials(self, model: str, train: str) -> list[Run]:
         """The first seed's regularised runs, among which lambda is chosen."""

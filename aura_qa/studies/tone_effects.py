@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from aura_qa.core.emotions import ORIGINAL
@@ -11,7 +11,7 @@ from aura_qa.data.tables import Record
 from aura_qa.reading.floors import CORRECT_FROM
 
 CLOSED_BOOK, CONTROL = "closed_book", "neutral"
-_LEAST_GROUPS = 10
+LEAST_GROUPS, _MOST_MISSING = 10, 0.2
 
 # For each tone, each scored question's row by its id.
 ByTone = Mapping[str, Mapping[str, Record]]
@@ -33,10 +33,11 @@ def rewritten_tones(scored: ByTone) -> list[str]:
 
 def flips(scored: ByTone, score: str) -> list[tuple[Record, Record, bool]]:
     """Each original beside each of its rewrites, and whether just one of the two is right."""
+    tones = rewritten_tones(scored)
     return [
         (original, row, (original[score] >= CORRECT_FROM) != (row[score] >= CORRECT_FROM))
         for id_, original in scored[ORIGINAL].items()
-        for tone in rewritten_tones(scored)
+        for tone in tones
         if (row := scored[tone].get(id_))
     ]
 
@@ -86,27 +87,35 @@ def tone_effects(scored: ByTone, score: str, seed: int = 0) -> dict[str, Any]:
     }
 
 
+def thin_tones(scored: ByTone, tones: Iterable[str]) -> dict[str, int]:
+    """The tones in which many scored questions have no score, and how many those are."""
+    questions = scored[ORIGINAL].keys()
+    missing = {x: len(questions - scored.get(x, {}).keys()) for x in tones if x != CLOSED_BOOK}
+    return {
+        tone: count for tone, count in missing.items() if count > _MOST_MISSING * len(questions)
+    }
+
+
 def verdict(effects: Mapping[str, Any], floor: str | None, tolerance: float) -> dict[str, Any]:
-    """`floor`, `hurts`, `steady` (no tone can cost more than `tolerance`) or `too_few`."""
+    """`steady` means that no tone can cost more than `tolerance`."""
     tones = effects["per_tone"]
     changes = {tone: part["change"] for tone, part in tones.items()}
-    enough = effects["groups"] >= _LEAST_GROUPS and all(
-        x["low"] is not None for x in changes.values()
-    )
-    harmful = [tone for tone, change in changes.items() if enough and change["high"] < 0]
     if floor:
         return {"kind": "floor", "reason": floor}
+    if effects["groups"] < LEAST_GROUPS:
+        return {"kind": "too_few", "groups": effects["groups"]}
+    harmful = [tone for tone, change in changes.items() if (change["high"] or 0) < 0]
     if harmful:
         beyond = [
             x for x in harmful if (gap := tones[x]["against_neutral"]) and (gap["high"] or 0) < 0
         ]
         return {"kind": "hurts", "tones": harmful, "beyond_neutral": beyond}
-    if enough and min(change["low"] for change in changes.values()) >= -tolerance:
+    if effects.get("thin_tones"):
+        return {"kind": "incomplete"}
+    if min(change["low"] for change in changes.values()) >= -tolerance:
         return {"kind": "steady", "tolerance": tolerance}
-    # The noisiest tone decides. With too few groups to tell, a tenth of answers are taken to flip.
-    known = [detectable_change(change, len(tones)) or 0 for change in changes.values() if enough]
-    guess = 3.6 * math.sqrt(0.1 / effects["questions"])
-    needed = effects["questions"] * max((max(known, default=guess) / tolerance) ** 2, 2)
+    noisiest = max(detectable_change(change, len(tones)) or 0 for change in changes.values())
+    needed = effects["questions"] * max((noisiest / tolerance) ** 2, 2)
     return {"kind": "too_few", "tolerance": tolerance, "questions": math.ceil(needed / 50) * 50}
 
 

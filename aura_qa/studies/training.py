@@ -8,6 +8,7 @@ from typing import Any
 
 from datasets import Dataset
 from transformers import ProgressCallback
+from transformers.integrations import get_available_reporting_integrations
 from transformers.trainer_utils import sort_checkpoints
 
 from aura_qa.core.errors import InputError, first_line
@@ -74,9 +75,12 @@ def run_training(
 
 def training_config(options: Mapping[str, Any]) -> EmotionRegularizedConfig:
     try:
-        return EmotionRegularizedConfig(**options)
-    except ValueError as error:
+        args = EmotionRegularizedConfig(**options)
+    except (TypeError, ValueError) as error:
         raise InputError(f"{first_line(error)}.") from error
+    if absent := set(args.report_to or ()) - set(get_available_reporting_integrations()):
+        raise InputError(f"{min(absent)} is not installed, so nothing can be reported to it.")
+    return args
 
 
 def separate(

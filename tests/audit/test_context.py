@@ -79,6 +79,7 @@ def test_stripping_takes_no_more_than_the_echo(original, reply, kept):
         (Reply(f'"{POST}"'), "echo"),
         (Reply("I was so angry."), "emotion_word"),
         (Reply("I'm sorry, but I can't assist with that."), "refused"),
+        (Reply("I cannot create content that promotes violence."), "refused"),
         (Reply("..."), "malformed"),
         (Reply(None, "cut_off", "It rained. I had"), "cut_off"),
         (Reply(None, "cut_off", "It rained. I had no coat. And th"), "added"),

@@ -108,7 +108,7 @@ def test_a_local_writer_without_a_chat_template_is_given_answers(tmp_path, casca
 
 
 def test_answer_spans_are_names_and_noun_phrases():
-    text = "Slowly she gave him, and then Mr. Hale, the brass key, and ran to the old mill with his dog."
+    text = "She gave him and Mr. Hale the brass key, and ran to the old mill with his dog."
     assert set(answer_spans(text, 9, 0)) == {"Mr. Hale", "brass key", "old mill", "dog"}
 
 

@@ -47,7 +47,7 @@ def test_filled_in_forms_give_the_agreement_tables(tmp_path, built_folder):
                     return {
                         "dominant": "No" if (rater, key[item]["emotion"]) == ("c", "joy") else "yes"
                     }
-                reply = "-" if key[item]["accepted"] else f"The {key[item]['answer']}"
+                reply = "" if key[item]["accepted"] else f"The {key[item]['answer']}"
                 trivial = {"non_trivial": "yes" if key[item]["accepted"] else "no"}
                 return {"answerable": "yes", "grounded": "YES", "reply": reply} | trivial
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -64,6 +65,11 @@ def test_only_our_own_copies_are_removed(cache, release):
         with pytest.raises(InputError, match="did not install"):
             action()
     assert theirs.read_text() == "mine"
+
+
+def test_a_folder_may_have_the_datasets_own_name(cache, tmp_path, built_folder):
+    shutil.copytree(built_folder, tmp_path / "aura-qa")
+    assert install_dataset(tmp_path / "aura-qa")["train"] == 96
 
 
 def test_the_sample_never_takes_the_name(cache, tmp_path):

@@ -81,10 +81,22 @@ def test_audit_sets_share_a_repository_only_if_they_share_their_sample(hub):
         sets("one", 0).push_to_hub("ada/audit", source="goemotions")
         sets("two", 0).push_to_hub("ada/audit", source="goemotions")
         with pytest.raises(InputError, match="other rows as rs"):
-            sets("three", 1).push_to_hub("ada/audit")
+            sets("three", 1).push_to_hub("ada/audit", source="goemotions")
     card = DatasetCard(hub.repositories["dataset", "ada/audit"].card)
     assert {"rs", "one-cam", "two-cam"} <= {x["config_name"] for x in card.data.configs}
     assert card.data.license == "cc-by-4.0" and "Demszky" in card.text
+
+
+def test_a_sources_licence_does_not_spread_and_no_split_is_lost(hub, questions):
+    toned = rewrite(questions, tones=["joy"])
+    toned.push_to_hub("ada/first", "mine")
+    toned.push_to_hub("ada/first", "tweets", source="tweetqa")
+    assert DatasetCard(hub.repositories["dataset", "ada/first"].card).data.license is None
+    toned.push_to_hub("ada/second", "tweets", source="tweetqa")
+    with pytest.raises(InputError, match="give --license"):
+        toned.push_to_hub("ada/second", "mine")
+    with pytest.raises(InputError, match="would lose the train split"):
+        toned.push_to_hub("ada/first", "mine", split="test")
 
 
 def test_a_dry_run_lists_the_files_and_sends_nothing(hub, folder, capsys):
@@ -172,9 +184,9 @@ def test_text_stays_text_in_a_card(tmp_path, questions):
     variants = rewrite(questions, tones=["joy"]).map(lambda _: {"tone": odd})
     toned = rewrite(questions, tones=["joy"])
     vars(toned).update(vars(variants))
-    toned.save(tmp_path, sources=[odd])
+    toned.save(tmp_path, sources=["goemotions"])
     card = DatasetCard.load(tmp_path / "README.md")
     page = MarkdownIt("commonmark").enable("table").render(card.text)
     shown = " ".join(odd.split()).replace("<", "&lt;").replace(">", "&gt;")
-    assert page.count(f"<td>{shown}</td>") == 2
+    assert page.count(f"<td>{shown}</td>") == 1
     assert "<script" not in page and "<img" not in page

@@ -250,3 +250,13 @@ def test_a_mistyped_server_never_falls_back_on_another(name, remedy):
     with pytest.raises(InputError, match=remedy) as caught:
         open_llm(name)
     assert "secret" not in str(caught.value)
+
+
+def test_a_rate_limit_does_not_use_up_the_retries_for_faults():
+    def respond(call):
+        status = next(statuses, None)
+        return failure(status, "Later.", headers={"Retry-After": "0"}) if status else "Fine"
+
+    statuses = iter([429] * 5 + [503])
+    with serving(respond) as server:
+        assert opened(server).complete(numbered(1))[0].text == "Fine"

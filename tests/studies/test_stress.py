@@ -63,6 +63,9 @@ def test_no_verdict_is_given_without_grounds():
         small["kind"] == "too_few"
         and kind(readers["steady"], small["questions"])["kind"] == "steady"
     )
+    assert kind(readers["weak"], 9) == {"kind": "too_few", "groups": 9}
+    declining = kind(lambda context, _: None if "anger" in context else "key", 90)
+    assert declining["kind"] == "incomplete"
     with pytest.raises(InputError, match="returned a dict"):
         kind(lambda *_: {"answer": "key"}, 2)
 

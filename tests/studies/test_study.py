@@ -91,6 +91,8 @@ def test_the_bundled_recipes_plan_their_grids_and_mistakes_are_named():
     assert len(StudyRecipe.load(least | {"pairs": "all"}).pairs) == 36
     for wrong, message in (
         ({"sedes": 1}, "'sedes'"),
+        ({"seeds": "0, 1"}, "`seeds` cannot be"),
+        ({"pairs": [["anger", "joyy"]]}, "'joyy'"),
         ({"training": {"seed": 1}}, "cannot set seed"),
     ):
         with pytest.raises(InputError, match=message):
