@@ -17,7 +17,7 @@ _WORD = re.compile(r"[^\W_]+")
 _HEADING = r"(?:sentences?|post|follow-up|continuation|addition|version|edit)\b"
 _PREAMBLE = re.compile(
     rf"(?:.{{0,30}}\bhere(?: is|.s| are)\b[^:]{{0,40}}{_HEADING}[^:]{{0,60}}"
-    rf"|\W*(?:\w+ )?{_HEADING}):[\s*]+",
+    rf"|\W*(?:\w+ )?{_HEADING}|[^:.]{{0,50}} would (?:add|reply|write|say)):[\s*]+",
     re.IGNORECASE,
 )
 

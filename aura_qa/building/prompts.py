@@ -15,8 +15,8 @@ PROMPTS = {
     "classify what the passage says, and not merely find a phrase.",
     "level_3": "They test application (Bloom level 3): the reader must use what the passage says "
     "to work out a cause, a consequence or what would happen.",
-    "write_for_answer": "Passage: {text}\n\nWrite a question about the passage whose answer is "
-    '"{answer}".',
+    "write_for_answer": "Generate a question for the given answer.\n\nContext: {text}\n\n"
+    "Answer: {answer}\n\nQuestion:",
     "answer": DEFAULT_PROMPT,
     "closed_book": "Answer the question in a few words.\n\nQuestion: {question}",
 }

@@ -12,6 +12,7 @@ from aura_qa.core.errors import InputError
 PAPER_QUESTIONS = 14_400
 # Not flan-t5-small, which answers nearly all that its sibling can and leaves the ill-posed ones.
 LOCAL_WRITER = ("google/flan-t5-base", "HuggingFaceTB/SmolLM2-135M-Instruct")
+# Without the writer, which says no to six passages in seven.
 LOCAL_PANEL = ("facebook/bart-large-mnli",)
 
 
@@ -55,4 +56,4 @@ class BuildRecipe:
         return list(zip(self.writers, self.small_models, strict=True)) or [LOCAL_WRITER]
 
     def judges(self) -> tuple[str, ...]:
-        return self.panel or self.writers or (*LOCAL_PANEL, LOCAL_WRITER[0])
+        return self.panel or self.writers or LOCAL_PANEL

@@ -110,12 +110,13 @@ def predict_emotion(
     models = {
         GEOMETRY: (make_pipeline(_imputer(), forest), rows[features].to_numpy(float)),
         "majority": (DummyClassifier(), length),
-        # On macro-F1, any guess that varies beats the majority.
-        "random guess": (DummyClassifier(strategy="stratified", random_state=state), length),
         "length only": (forest, length),
         "bag of words": _bag_of_words(rows),
     }
     predicted = folds.predict(models, "predict")
+    # On macro-F1, any guess that varies beats the majority. A seeded model would repeat its
+    # guesses in every fold.
+    predicted["random guess"] = np.random.default_rng(state).permutation(emotions)
     result = folds.compare({name: macro_f1_terms(emotions, x) for name, x in predicted.items()})
     result["accuracy"] = {name: np.mean(x == emotions) for name, x in predicted.items()}
     return result

@@ -164,3 +164,8 @@ def test_bad_settings_cost_no_call(server, settings, message):
 def test_numbered_labels_are_refused(server):
     with pytest.raises(InputError, match="'3' is a number"):
         add_context(Dataset.from_dict({"text": ["Hm."], "label": [3]}), server.model())
+
+
+def test_a_reply_that_announces_its_addition_gives_only_the_addition():
+    reply = Reply('The person who posted it would add: "He had a close call."')
+    assert read_addition(reply, "Phew!", ()).text == "He had a close call."
