@@ -1,0 +1,8 @@
+import os
+
+import torch
+
+# Libraries read these when they are first imported.
+os.environ["TRITON_INTERPRET"] = str(int(not torch.cuda.is_available()))
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps a cluster on loopback, on Linux too

@@ -25,8 +25,10 @@ from aura_qa.models.loading import (
     evaluating,
     input_limit,
     load_model,
+    mixed_precision,
     model_revision,
 )
+from aura_qa.models.memory import in_fitting_parts
 from aura_qa.trainers.classifier_layers import cut_top, frozen_states
 
 logger = logging.getLogger(__name__)
@@ -110,9 +112,13 @@ class FrozenEncoder:
             logger.warning("Only the first %d tokens are read of %d long text(s).", limit, full)
         return token_ids
 
+    def _compute(self, token_ids: Sequence[list[int]]) -> list[Tensor]:
+        with mixed_precision(self.model.device):
+            return [frozen_states(self.model, self.trained_layers, token_ids).float()]
+
     def _states(self, token_ids: list[list[int]], folder: Path | None) -> Tensor:
         if folder is None:
-            return frozen_states(self.model, self.trained_layers, token_ids)
+            return torch.cat(in_fitting_parts(self._compute, token_ids))
         path = folder / f"{digest(self.revision, self.trained_layers, token_ids)}.pt"
         if not path.exists():
             with writing_whole(path) as scratch, scratch.open("wb") as file:

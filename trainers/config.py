@@ -13,6 +13,7 @@ from aura_qa.trainers.alignment import ALIGNMENTS
 from aura_qa.trainers.subspace import ESTIMATORS
 
 ARMS = ("regularized", "augmented", "plain")
+_COMPILE_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
 def _setting(default: Any, description: str) -> Any:
@@ -42,6 +43,10 @@ class EmotionRegularizedConfig(TrainingArguments):
     rewriter: str = _setting("framing", "What makes tone variants when the data has none.")
     tones: list[str] | None = _setting(None, "Draw pairs from these tones only.")
     lora_rank: int = _setting(16, "The LoRA rank, without a peft_config. 0 trains every weight.")
+    load_in_4bit: bool = _setting(False, "QLoRA: load a model that is given by name in NF4.")
+    compile_blocks: str | None = _setting(
+        None, "A torch.compile mode, such as default: compile the blocks for one batch shape."
+    )
     site: str | None = _setting(None, "Where states are read: block (default), mlp or attention.")
     layers: list[int] | None = _setting(None, "The layers to regularise. By default, all.")
     subspace_estimator: str = _setting("contrast", "How a subspace is fitted: contrast or svd.")
@@ -95,6 +100,7 @@ class EmotionRegularizedConfig(TrainingArguments):
         require_choice("alignment", self.alignment, ALIGNMENTS)
         require_choice("site", self.site or "block", SITES)
         require_choice("subspace_estimator", self.subspace_estimator, ESTIMATORS)
+        require_choice("compile_blocks", self.compile_blocks or "default", _COMPILE_MODES)
         least = dict.fromkeys(
             ("pair_weight", "alpha", "beta", "lora_rank", "learning_rate", "weight_decay", "seed"),
             0,

@@ -1,9 +1,10 @@
-"""What the trainer makes for itself when it is not given them: variants, a subspace, an adapter."""
+"""What the trainer makes before its first step: variants, the model, a subspace, an adapter."""
 
 import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from accelerate.utils import broadcast_object_list
 from datasets import Dataset
 from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
@@ -13,7 +14,9 @@ from aura_qa.core.emotions import EMOTIONS, ORIGINAL
 from aura_qa.core.errors import InputError
 from aura_qa.data.groups import column, split_groups
 from aura_qa.data.qa import as_qa
-from aura_qa.models.loading import Model, Tokenizer
+from aura_qa.models.fixed_shape import CompiledBlocks
+from aura_qa.models.loading import Model, Tokenizer, load_model
+from aura_qa.models.tree_attention import supports_trees
 from aura_qa.tones.rewriting import rewrite
 from aura_qa.trainers.config import EmotionRegularizedConfig
 from aura_qa.trainers.subspace import EmotionSubspace
@@ -45,6 +48,38 @@ def tone_variants(dataset: Dataset, args: EmotionRegularizedConfig) -> Dataset:
     # One process first, so that the others find an LLM's replies in the cache.
     with args.main_process_first(desc="rewriting"):
         return rewrite(dataset, args.rewriter, tones=tones, seed=args.seed)
+
+
+def load_for_training(
+    model: str | Path | Model,
+    tokenizer: Tokenizer | None,
+    peft_config: PeftConfig | None,
+    args: EmotionRegularizedConfig,
+) -> tuple[Model, Tokenizer]:
+    trains_all = not args.lora_rank and peft_config is None
+    if args.load_in_4bit and (trains_all or not isinstance(model, str | Path)):
+        raise InputError("load_in_4bit needs a model's name and an adapter; give both.")
+    return load_model(
+        model,
+        tokenizer,
+        device=args.device,
+        dtype=torch.float32 if trains_all else None,  # 16 bits would round the updates away
+        trainable=True,
+        in_4bit=args.load_in_4bit,
+    )
+
+
+def compiled_blocks(
+    model: Model, subspace: EmotionSubspace, args: EmotionRegularizedConfig
+) -> CompiledBlocks | None:
+    if not args.compile_blocks:
+        return None
+    if subspace.site != "block" or not supports_trees(model):
+        raise InputError(
+            "compile_blocks needs the block site, and a model whose tokens mix in attention alone; "
+            "leave it unset."
+        )
+    return CompiledBlocks(model, args.compile_blocks)
 
 
 def checked_subspace(

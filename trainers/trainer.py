@@ -19,7 +19,7 @@ from transformers import EarlyStoppingCallback, EvalPrediction, TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput
 
 from aura_qa.core.errors import InputError
-from aura_qa.models.loading import Model, Tokenizer, evaluating, load_model, token_limit
+from aura_qa.models.loading import Model, Tokenizer, evaluating, token_limit
 from aura_qa.models.packing import packed_execution
 from aura_qa.models.sites import site_modules
 from aura_qa.models.tree_attention import supports_trees
@@ -27,7 +27,14 @@ from aura_qa.reading.prompt import QAPrompt
 from aura_qa.trainers.batches import PairCollator
 from aura_qa.trainers.config import EmotionRegularizedConfig
 from aura_qa.trainers.objective import SUMS, Objective, figures
-from aura_qa.trainers.preparation import checked_subspace, hold_out, tone_variants, with_adapter
+from aura_qa.trainers.preparation import (
+    checked_subspace,
+    compiled_blocks,
+    hold_out,
+    load_for_training,
+    tone_variants,
+    with_adapter,
+)
 from aura_qa.trainers.publishing import PublishingTrainer
 from aura_qa.trainers.questions import Question, encode_questions
 from aura_qa.trainers.sampler import Draw, PairSampler, draw_batches, share_of_rank
@@ -86,11 +93,7 @@ class EmotionRegularizedTrainer(PublishingTrainer):
                 args.metric_for_best_model = f"{next(iter(eval_dataset))}_answer_loss"
         elif eval_dataset is not None:
             eval_dataset = tone_variants(eval_dataset, args)
-        # Updates to 16-bit weights would be rounded away.
-        dtype = None if args.lora_rank or peft_config else torch.float32
-        model, tokenizer = load_model(
-            model, processing_class, device=args.device, dtype=dtype, trainable=True
-        )
+        model, tokenizer = load_for_training(model, processing_class, peft_config, args)
         if args.n_gpu > 1:
             logger.warning("Training on one GPU; start with `accelerate launch` to use them all.")
             args._n_gpu = 1
@@ -107,6 +110,7 @@ class EmotionRegularizedTrainer(PublishingTrainer):
         self.questions, self.row_counts = self._encode(variants)
         self._reader = with_adapter(model, peft_config, args)
         self._as_tree = supports_trees(self._reader)
+        self._compiled = compiled_blocks(self._reader, self.subspace, args)
         self._objective = Objective(
             site_modules(self._reader, self.subspace.site, self.subspace.layers),
             self.subspace.basis.to(args.device),
@@ -248,7 +252,7 @@ class EmotionRegularizedTrainer(PublishingTrainer):
             return
         self._is_packed = True
         try:
-            with packed_execution(self._reader):
+            with self._compiled.running() if self._compiled else packed_execution(self._reader):
                 yield
         finally:
             self._is_packed = False
@@ -267,11 +271,12 @@ class EmotionRegularizedTrainer(PublishingTrainer):
 
     def _loader(self, questions: list[Question], batches: Any, *, plain: bool) -> DataLoader[Any]:
         args = self.args
+        fixed_size = args.max_batch_tokens if self._compiled else None
         return DataLoader(
             _Draws(len(questions)),
             batch_sampler=batches,
             collate_fn=PairCollator(
-                questions, plain, args.alignment, args.min_coverage, self._as_tree
+                questions, plain, args.alignment, args.min_coverage, self._as_tree, fixed_size
             ),
             num_workers=args.dataloader_num_workers,
             # Its own, or starting the loader would move the dropout stream and break exact resume.

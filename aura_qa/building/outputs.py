@@ -19,6 +19,8 @@ _TYPES = {
     "answers": pa.list_(pa.string()),
     "votes": pa.list_(pa.string()),
     "confidence": pa.float32(),
+    "writer_confidence": pa.float32(),
+    "support": pa.float32(),
     "bloom_level": pa.int64(),
     "confirmed": pa.bool_(),
 }
@@ -56,7 +58,8 @@ def passage_rows(panel: Panel) -> Dataset:
 
 
 def candidate_rows(candidates: Sequence[Candidate]) -> Dataset:
-    own = ("question", "answer", "bloom_level", "writer", "writer_reply", "small_reply", "status")
+    own = ("question", "answer", "bloom_level", "writer", "writer_confidence", "support")
+    own += ("writer_reply", "small_reply", "status")
     return _typed(
         ("passage_id", "context", "emotion"),
         own,

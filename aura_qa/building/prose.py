@@ -72,8 +72,9 @@ def _sentences(paragraph: str) -> list[str]:
     cuts, at = [], 0
     for sentence in filter(None, map(str.strip, segment("en", unquoted))):
         at = unquoted.index(sentence, at)
-        # Back to the last space, so that an opening mark stays with its sentence.
-        cuts.append(paragraph.rfind(" ", 0, at) + 1)
+        if not sentence[0].islower():  # as in: "Stop!" he said.
+            # Back to the last space, so that an opening mark stays with its sentence.
+            cuts.append(paragraph.rfind(" ", 0, at) + 1)
         at += len(sentence)
     spans = pairwise(sorted({0, *cuts, len(paragraph)}))
     return [paragraph[start:stop].strip() for start, stop in spans]

@@ -15,6 +15,8 @@ from aura_qa.reading.answering import MAX_ANSWER_TOKENS, ask_llm
 
 BLOOM_LEVELS = (2, 3)
 _TOKENS_A_PAIR, _TOKENS_A_QUESTION = 48, 22
+# A question that the writer is less sure of is more often ill-posed than not.
+_LEAST_CONFIDENCE = 0.66
 
 
 class Writer:
@@ -100,7 +102,7 @@ class Writer:
     def _write_for_answers(self, tasks: Sequence[tuple[Passage, int]]) -> list[Candidate]:
         """A model without a chat template cannot write a list, so it is given each answer.
 
-        Nor can it follow a Bloom level, so its questions have none.
+        Nor can it follow a Bloom level, so its questions have none. The surest come first.
         """
         chosen = [
             (passage, answer)
@@ -113,19 +115,16 @@ class Writer:
         ]
         replies, candidates = self.large.complete(requests, description="Writing"), []
         for (passage, answer), reply in zip(chosen, replies, strict=True):
-            question = reply.text or ""
-            status = OPEN if is_grounded(question, passage.text) else "ungrounded"
-            candidates.append(
-                Candidate(
-                    passage,
-                    None,
-                    self.name,
-                    question,
-                    answer,
-                    status if question else reply.status,
-                )
-            )
-        return candidates
+            one = Candidate(passage, None, self.name, reply.text or "", answer)
+            one.writer_confidence = reply.confidence
+            if not one.question:
+                one.status = reply.status
+            elif not is_grounded(one.question, passage.text):
+                one.status = "ungrounded"
+            elif (reply.confidence or 0) < _LEAST_CONFIDENCE:
+                one.status = "unsure"
+            candidates.append(one)
+        return sorted(candidates, key=lambda one: -(one.writer_confidence or 0))
 
     def _request(self, prompt: str, max_tokens: int, **values: str) -> Request:
         """A model that is given its answers has variety from them, and writes best greedily."""

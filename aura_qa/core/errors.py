@@ -1,6 +1,7 @@
 """The one exception that stands for a user's mistake."""
 
 from collections.abc import Collection
+from importlib.util import find_spec
 
 
 class InputError(ValueError):
@@ -15,3 +16,8 @@ def require_choice(name: str, value: object, choices: Collection[object]) -> Non
 def first_line(error: BaseException) -> str:
     """The gist of a library's error, for quoting inside our own sentence."""
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".:")
+
+
+def require_extra(module: str, extra: str, feature: str) -> None:
+    if not find_spec(module):
+        raise InputError(f"{feature} needs {module}; install aura-qa with its `{extra}` extra.")

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from aura_qa.core.errors import InputError, first_line
+from aura_qa.core.errors import InputError, first_line, require_extra
 from aura_qa.geometry.streaming import AttentionCall, StreamedAttention
 from aura_qa.metrics.attention_features import (
     FeatureSettings,
@@ -82,13 +82,14 @@ class _Pass:
     settings: FeatureSettings
     first_mapped: int | None = None
     shared: _SharedPrefixes | None = None
+    stream_type: type[StreamedAttention] = StreamedAttention
     layers: list[LayerFeatures] = field(default_factory=list)
     streams: dict[torch.device, StreamedAttention] = field(default_factory=dict)
 
     def attend(self, call: AttentionCall) -> Tensor:
         device = call.query.device
         if device not in self.streams:
-            self.streams[device] = StreamedAttention(
+            self.streams[device] = self.stream_type(
                 self.tokens.to(device),
                 tail_distance=self.settings.tail_distance,
                 drop_first_token=self.settings.drop_first_token,
@@ -136,11 +137,14 @@ AttentionMaskInterface.register(_NAME, lambda *_, mask_function, **__: mask_func
 
 
 @contextmanager
-def measuring(model: Model, settings: FeatureSettings, *, maps: bool = False) -> Iterator[Measure]:
+def measuring(
+    model: Model, settings: FeatureSettings, *, maps: bool = False, kernel: bool = False
+) -> Iterator[Measure]:
     """Yield a function that measures a batch. Afterwards the model is as it was.
 
     A model whose attention cannot be reproduced is refused.
     """
+    stream_type = _fused_attention(model.device) if kernel else StreamedAttention
     with evaluating(model), fast_linear(model):
         try:
             stack = _prompt_stack(model)
@@ -155,7 +159,18 @@ def measuring(model: Model, settings: FeatureSettings, *, maps: bool = False) ->
         first_mapped = _layer_counts[stack] - MAP_LAYERS if maps else None
         can_share = model.can_generate() and supports_trees(model)
         with using_attention(stack, _NAME):
-            yield partial(_measure, stack, settings, first_mapped, can_share)
+            yield partial(_measure, stack, settings, first_mapped, can_share, stream_type)
+
+
+def _fused_attention(device: torch.device) -> type[StreamedAttention]:
+    require_extra("triton", "kernel", "The kernel")
+    from triton import knobs
+
+    if device.type != "cuda" and not knobs.runtime.interpret:
+        raise InputError(f"The kernel needs a GPU, and the model is on {device}; leave it off.")
+    from aura_qa.geometry.fused import FusedAttention
+
+    return FusedAttention
 
 
 def _prompt_stack(model: Model) -> Model:
@@ -172,12 +187,13 @@ def _measure(
     settings: FeatureSettings,
     first_mapped: int | None,
     can_share: bool,
+    stream_type: type[StreamedAttention],
     rows: Sequence[Sequence[int]],
     answers: Sequence[range],
 ) -> dict[str, Tensor]:
     tokens = Tokens.of([settings.counted(len(ids)) for ids in rows], answers, stack.device)
     shared = _SharedPrefixes(rows) if can_share and len(rows) > 1 else None
-    record = _Pass(tokens, settings, first_mapped, shared)
+    record = _Pass(tokens, settings, first_mapped, shared, stream_type)
     with _recording(record):
         if shared:
             shared.run(stack)

@@ -22,6 +22,7 @@ from aura_qa.data.qa import as_qa, describe_counts, row_problem
 from aura_qa.data.tables import Record
 from aura_qa.geometry.capture import Measure, measuring
 from aura_qa.metrics.attention_features import FeatureSettings
+from aura_qa.models import memory
 from aura_qa.models.generation import length_batches
 from aura_qa.models.llm import is_remote
 from aura_qa.models.loading import Model, Tokenizer, load_model, token_limit
@@ -32,7 +33,7 @@ logger = logging.getLogger(__name__)
 AnswerSpan: TypeAlias = Literal["passage", "appended"]
 MEASURED = "measured"
 
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 4096, 16_384
+_CPU_BATCH_TOKENS = 4096
 
 
 def attention_geometry(
@@ -49,6 +50,7 @@ def attention_geometry(
     per_head: bool = False,
     maps: bool = False,
     batch_tokens: int | None = None,
+    kernel: bool = False,
     journal: Path | None = None,
 ) -> Dataset:
     """The rows in their order, with the geometry of the model's attention over each QA prompt.
@@ -67,6 +69,7 @@ def attention_geometry(
         per_head: Add `<stem>_per_head`, shaped (layers, heads).
         maps: Add `attention_map`: the last four layers' attention in 32 x 32 bins.
         batch_tokens: The most tokens in a batch. A longer row runs alone.
+        kernel: Reduce attention with the Triton kernel, on a GPU.
         journal: A folder with which a second call continues an interrupted one.
     """
     require_choice("answer_span", answer_span, get_args(AnswerSpan))
@@ -84,10 +87,10 @@ def attention_geometry(
     rows = dataset.select_columns(["context", "question", "answers"]).to_list()
     encoded = _encode(QAPrompt(tokenizer, prompt), rows, answer_span)
     statuses = _statuses(rows, encoded, _longest_prompt(model, tokenizer))
-    budget = _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS
+    budget = batch_tokens or memory.batch_tokens(model, on_cpu=_CPU_BATCH_TOKENS)
     passages = {row: rows[row]["context"] for row, x in enumerate(statuses) if x == MEASURED}
-    batches = _batches(passages, encoded, batch_tokens or budget)
-    with measuring(model, settings, maps=maps) as measure:
+    batches = _batches(passages, encoded, budget)
+    with measuring(model, settings, maps=maps, kernel=kernel) as measure:
         features = _measure_batches(measure, encoded, batches, journal)
     spans = [item.answer for item in encoded]
     return with_measures(

@@ -2,13 +2,12 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
-from aura_qa.core.errors import InputError, first_line
+from aura_qa.core.errors import InputError, first_line, require_extra
 from aura_qa.labelling.cascade import EmotionClassifier
 
 Work = Callable[[pa.Table, EmotionClassifier], pa.Table]
@@ -23,8 +22,7 @@ def map_with_classifier(
     """`work` on each table, in order. None is cut or joined, so workers change no result."""
     if ray is None:
         return (work(table, classifier) for table in tables)
-    if not find_spec("ray"):
-        raise InputError("--ray needs Ray; run `pip install aura-qa[ray]`.")
+    require_extra("ray", "ray", "--ray")
     return _on_cluster(work, classifier, iter(tables), ray)
 
 

@@ -16,17 +16,17 @@ from transformers import (
 
 from aura_qa.core.journal import map_batches
 from aura_qa.models.loading import Model, evaluating
+from aura_qa.models.memory import batch_tokens, in_fitting_parts
 from aura_qa.models.packing import packed_execution
 from aura_qa.models.prefix_tree import PrefixTree, sharing_batches
 from aura_qa.models.tree_attention import KeyValueStore, TreePass, supports_trees
 
 IsFinished = Callable[[list[int]], bool]
-# The next token of each of some prompts, given their indices and their logits.
-Choose = Callable[[list[int], Tensor], list[int]]
+# The next token of each of some prompts, given their indices, the step and their logits.
+Choose = Callable[[list[int], int, Tensor], list[int]]
 
-_TREE_TOKENS, _TREE_SEQUENCES = 12_288, 192
+_TREE_TOKENS, _TOKENS_A_SEQUENCE = 12_288, 64
 _PADDED_TOKENS = 4096
-_PROMPT_TOKENS_A_PASS = 1024
 
 
 def generate_greedy(
@@ -42,7 +42,9 @@ def generate_greedy(
     batches = _batches(model, prompts, max_new_tokens)
     with packed_execution(model), evaluating(model):
         replies = map_batches(
-            lambda batch: _decode(model, batch, max_new_tokens, is_finished, _likeliest),
+            lambda some: _decode(
+                model, some, range(len(some)), max_new_tokens, is_finished, _likeliest
+            ),
             [[prompts[index] for index in batch] for batch in batches],
             description=description,
             journal=journal,
@@ -61,13 +63,8 @@ def generate_each(
 ) -> Iterator[tuple[int, list[int]]]:
     """Each prompt's index and continuation, batch by batch, with tokens picked by `choose`."""
     for batch in _batches(model, prompts, max_new_tokens):
-
-        def choose_in_batch(rows: list[int], logits: Tensor, batch: list[int] = batch) -> list[int]:
-            return choose([batch[row] for row in rows], logits)
-
         with packed_execution(model), evaluating(model):
-            part = [prompts[index] for index in batch]
-            replies = _decode(model, part, max_new_tokens, is_finished, choose_in_batch)
+            replies = _decode(model, prompts, batch, max_new_tokens, is_finished, choose)
         yield from zip(batch, replies, strict=True)
 
 
@@ -96,43 +93,53 @@ def length_batches(lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
 
 
 def tokens_a_pass(model: Model) -> int:
-    """The padded size of an encoder's batch. On a CPU, one that stays in the cache is quickest."""
-    return 1024 if model.device.type == "cpu" else 16_384
+    """The tokens of one forward pass."""
+    return batch_tokens(model, on_cpu=1024)
 
 
 def read_prompts(model: Model, tree: PrefixTree, store: KeyValueStore) -> Tensor:
     """Fill `store` with the tree, and return the next-token logits of each of its sequences."""
     ends, end_of_sequence = np.unique([path[-1] for path in tree.paths], return_inverse=True)
-    logits = []
-    for start in range(0, len(tree), _PROMPT_TOKENS_A_PASS):
-        nodes = range(start, min(start + _PROMPT_TOKENS_A_PASS, len(tree)))
+    logits, step = [], tokens_a_pass(model)
+    for start in range(0, len(tree), step):
+        nodes = range(start, min(start + step, len(tree)))
         wanted = torch.as_tensor(ends[(ends >= start) & (ends < nodes.stop)] - start)
         inputs = TreePass(tree, model.device, nodes, store).model_inputs()
         logits.append(model(**inputs, logits_to_keep=wanted.to(model.device)).logits[0])
     return torch.cat(logits)[torch.as_tensor(end_of_sequence)]
 
 
-def _likeliest(_: list[int], logits: Tensor) -> list[int]:
+def _likeliest(_indices: list[int], _step: int, logits: Tensor) -> list[int]:
     return logits.argmax(-1).tolist()
 
 
 def _batches(model: Model, prompts: Sequence[list[int]], max_new_tokens: int) -> list[list[int]]:
     if not supports_trees(model):
-        return length_batches([len(prompt) for prompt in prompts], _PADDED_TOKENS)
+        return length_batches([*map(len, prompts)], batch_tokens(model, on_cpu=_PADDED_TOKENS))
+    tokens = batch_tokens(model, on_cpu=_TREE_TOKENS)
     return sharing_batches(
-        prompts, max_tokens=_TREE_TOKENS, max_sequences=_TREE_SEQUENCES, room=max_new_tokens
+        prompts, max_tokens=tokens, max_sequences=tokens // _TOKENS_A_SEQUENCE, room=max_new_tokens
     )
 
 
 def _decode(
     model: Model,
     prompts: Sequence[list[int]],
+    batch: Sequence[int],
     max_new_tokens: int,
     is_finished: IsFinished,
     choose: Choose,
 ) -> list[list[int]]:
     decode = _decode_tree if supports_trees(model) else _decode_padded
-    return decode(model, prompts, max_new_tokens, is_finished, choose)
+
+    def decode_part(part: Sequence[int]) -> list[list[int]]:
+        def choose_in_part(rows: list[int], step: int, logits: Tensor) -> list[int]:
+            return choose([part[row] for row in rows], step, logits)
+
+        some = [prompts[index] for index in part]
+        return decode(model, some, max_new_tokens, is_finished, choose_in_part)
+
+    return in_fitting_parts(decode_part, batch)
 
 
 def _decode_tree(
@@ -148,7 +155,7 @@ def _decode_tree(
     replies: list[list[int]] = [[] for _ in prompts]
     active = list(range(len(prompts)))
     for length in range(1, max_new_tokens + 1):
-        for index, token in zip(active, choose(active, logits), strict=True):
+        for index, token in zip(active, choose(active, length - 1, logits), strict=True):
             replies[index].append(token)
         active = [index for index in active if not is_finished(replies[index])]
         if not active or length == max_new_tokens:
@@ -190,7 +197,8 @@ def _decode_padded(
     collected = _Replies(len(prompts), is_finished)
 
     def keep_chosen(_: Tensor, logits: Tensor) -> Tensor:
-        chosen = torch.tensor(choose(list(range(len(prompts))), logits), device=logits.device)
+        rows, step = list(range(len(prompts))), max(map(len, collected.replies))
+        chosen = torch.tensor(choose(rows, step, logits), device=logits.device)
         return torch.full_like(logits, -torch.inf).scatter(1, chosen[:, None], 0.0)
 
     # Spelt out, because a checkpoint's own settings fill in whatever is left unset.

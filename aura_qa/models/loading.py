@@ -8,11 +8,17 @@ from typing import Any, TypeAlias
 import torch
 from accelerate import PartialState
 from peft import PeftConfig, PeftModel
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    BitsAndBytesConfig,
+)
 from transformers.utils.hub import cached_file
 from transformers.utils.peft_utils import find_adapter_config_file
 
-from aura_qa.core.errors import InputError, first_line
+from aura_qa.core.errors import InputError, first_line, require_extra
 from aura_qa.core.hashing import digest
 
 # transformers and peft resolve most attributes at run time, so stricter types would mislead.
@@ -35,6 +41,11 @@ def default_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """For a float32 model: products in the type that is fast on this device."""
+    return torch.autocast(device.type, torch.bfloat16, default_dtype(device) == torch.bfloat16)
+
+
 def load_model(
     model: str | Path | Model,
     tokenizer: Tokenizer | None = None,
@@ -43,6 +54,7 @@ def load_model(
     device: torch.device | None = None,
     dtype: torch.dtype | None = None,
     trainable: bool = False,
+    in_4bit: bool = False,
 ) -> tuple[Model, Tokenizer]:
     """A model and its tokenizer. One that is already loaded is returned as it is.
 
@@ -53,10 +65,11 @@ def load_model(
         name = str(model)
         tokenizer = tokenizer or load_tokenizer(name)
         device = device or default_device()
+        options: dict[str, Any] = {"dtype": dtype or default_dtype(device)}
+        if in_4bit:
+            options |= {"quantization_config": _nf4(options["dtype"]), "device_map": {"": device}}
         with _naming_failures(name):
-            model = _load_weights(
-                name, auto_class, device, dtype or default_dtype(device), trainable
-            )
+            model = _load_weights(name, auto_class, device, options, trainable)
     elif tokenizer is None:
         if not model.name_or_path:
             raise InputError("This model has no name to find its tokenizer by; pass a tokenizer.")
@@ -130,22 +143,32 @@ def _adapter_base(name: str) -> str | None:
     return PeftConfig.from_pretrained(name).base_model_name_or_path
 
 
+def _nf4(dtype: torch.dtype) -> BitsAndBytesConfig:
+    require_extra("bitsandbytes", "qlora", "load_in_4bit")
+    return BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+    )
+
+
 def _load_weights(
-    name: str, auto_class: Any, device: torch.device, dtype: torch.dtype, trainable: bool
+    name: str, auto_class: Any, device: torch.device, options: dict[str, Any], trainable: bool
 ) -> Model:
     if base := _adapter_base(name):
-        model = _load_weights(base, auto_class, device, dtype, trainable=False)
+        model = _load_weights(base, auto_class, device, options, trainable=False)
         model = PeftModel.from_pretrained(model, name, is_trainable=trainable)
         if trainable or model.active_peft_config.is_prompt_learning:
             return model
         # Merging would round a small update away in 16 bits.
-        return model.merge_and_unload() if dtype == torch.float32 else model
+        return model.merge_and_unload() if options["dtype"] == torch.float32 else model
     if auto_class is None:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     # An adapter records this name, and must find its base from any working directory.
     name = str(Path(name).resolve()) if Path(name).is_dir() else name
-    return auto_class.from_pretrained(name, dtype=dtype, trust_remote_code=False).to(device)
+    return auto_class.from_pretrained(name, **options, trust_remote_code=False).to(device)
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """Requests answered by a transformers model on this machine."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -66,9 +69,11 @@ class LocalChat:
         by_cap: dict[int, dict[int, list[int]]] = defaultdict(dict)
         for row, prompt in prompts.items():
             by_cap[requests[row].max_tokens][row] = prompt
+        confidences: dict[int, float] = {}
+        decode = partial(self._decode, requests, confidences)
         for max_tokens, some in by_cap.items():
-            for row, raw in writer.write(some, partial(self._decode, requests), max_tokens):
-                deliver(row, raw)
+            for row, raw in writer.write(some, decode, max_tokens):
+                deliver(row, replace(raw, confidence=confidences.get(row)))
 
     def _vote(
         self, writer: ReplyWriter, prompts: Mapping[int, list[int]]
@@ -81,7 +86,7 @@ class LocalChat:
         votes = torch.tensor(sorted({ids[0] for ids in spellings}), device=self._model.device)
         first_tokens: dict[int, dict[str, float]] = {}
 
-        def record(indices: list[int], logits: Tensor) -> list[int]:
+        def record(indices: list[int], _step: int, logits: Tensor) -> list[int]:
             log_probabilities = logits.float().log_softmax(-1)
             kept = torch.cat([logits.topk(_LIKELIEST).indices, votes.expand(len(logits), -1)], 1)
             values = log_probabilities.gather(1, kept)
@@ -106,6 +111,7 @@ class LocalChat:
     def _decode(
         self,
         requests: Sequence[Request],
+        confidences: dict[int, float],
         prompts: Mapping[int, list[int]],
         max_new_tokens: int,
         is_finished: IsFinished,
@@ -113,10 +119,20 @@ class LocalChat:
         rows = list(prompts)
         temperatures = [requests[row].temperature for row in rows]
         streams = [seeded_random("reply", prompts[row], requests[row].sample) for row in rows]
+        drawn: list[list[float]] = [[] for _ in rows]
+        scores: list[dict[int, float]] = [{} for _ in rows]
 
-        def choose(indices: list[int], logits: Tensor) -> list[int]:
-            draws = [streams[index].random() for index in indices]
-            return sample_tokens(logits, [temperatures[index] for index in indices], draws).tolist()
+        def choose(indices: list[int], step: int, logits: Tensor) -> list[int]:
+            for index in indices:
+                # Kept, for a batch that runs out of memory and starts again.
+                if len(drawn[index]) == step:
+                    drawn[index].append(streams[index].random())
+            draws = [drawn[index][step] for index in indices]
+            tokens = sample_tokens(logits, [temperatures[index] for index in indices], draws)
+            chosen = logits.float().log_softmax(-1).gather(1, tokens[:, None])
+            for index, [score] in zip(indices, chosen.tolist(), strict=True):
+                scores[index][step] = score
+            return tokens.tolist()
 
         for index, reply in generate_each(
             self._model,
@@ -125,4 +141,5 @@ class LocalChat:
             is_finished=is_finished,
             choose=choose,
         ):
+            confidences[rows[index]] = math.exp(fmean(scores[index][x] for x in range(len(reply))))
             yield rows[index], reply

@@ -1,4 +1,4 @@
-"""Going on when a batch does not fit the accelerator's memory."""
+"""Sizing batches to the accelerator's memory, and going on when one does not fit."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -6,6 +6,10 @@ from typing import TypeVar
 import torch
 
 from aura_qa.core.errors import InputError
+from aura_qa.models.loading import Model
+
+# A token's states inside one layer, in units of the hidden size. Larger batches are no quicker.
+_WORKING_VECTORS, _FEWEST_TOKENS, _MOST_TOKENS = 32, 1024, 32_768
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,3 +29,20 @@ def in_fitting_parts(
     # Outside the handler, whose traceback still holds the failed batch's tensors.
     half = len(batch) // 2
     return in_fitting_parts(work, batch[:half]) + in_fitting_parts(work, batch[half:])
+
+
+def batch_tokens(model: Model, *, on_cpu: int) -> int:
+    """The tokens of an inference batch. On a CPU, one that stays in the cache is quickest."""
+    if model.device.type != "cuda":
+        return on_cpu
+    # Not the memory that is free now, so that a rerun forms the same batches.
+    return tokens_within(model, torch.cuda.get_device_properties(model.device).total_memory)
+
+
+def tokens_within(model: Model, memory: int) -> int:
+    """As many tokens as fill half of what the weights leave, with every layer's keys kept."""
+    config = model.config.get_text_config()
+    vectors = 2 * config.num_hidden_layers + _WORKING_VECTORS
+    fitting = (memory - model.get_memory_footprint()) / 2
+    tokens = fitting / (vectors * config.hidden_size * model.dtype.itemsize)
+    return int(min(max(tokens, _FEWEST_TOKENS), _MOST_TOKENS))

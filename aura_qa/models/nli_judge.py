@@ -27,6 +27,7 @@ from aura_qa.models.loading import (
     load_tokenizer,
     model_revision,
 )
+from aura_qa.models.memory import in_fitting_parts
 from aura_qa.models.prompts import PromptSource, fill, load_prompts
 from aura_qa.models.replies import RawReply, Request, Vote
 from aura_qa.models.usage import Usage
@@ -153,15 +154,19 @@ class _Entailment:
         encoded = [tokenizer(escape(r.user), escape(r.system), verbose=False) for r in requests]
         lengths = [len(pair["input_ids"]) for pair in encoded]
         limit = input_limit(model, tokenizer)
+
+        def read(rows: Sequence[int]) -> list[list[float]]:
+            inputs = tokenizer.pad([encoded[row] for row in rows], return_tensors="pt")
+            with evaluating(model), fast_linear(model):
+                logits = model(**inputs.to(model.device)).logits
+            return list(logits.float().log_softmax(-1).tolist())
+
         for batch in length_batches(lengths, tokens_a_pass(model)):
             for row in batch:
                 if lengths[row] > limit:
                     deliver(row, RawReply(None, "too_long"))
             if rows := [row for row in batch if lengths[row] <= limit]:
-                inputs = tokenizer.pad([encoded[row] for row in rows], return_tensors="pt")
-                with evaluating(model), fast_linear(model):
-                    logits = model(**inputs.to(model.device)).logits
-                for row, values in zip(rows, logits.float().log_softmax(-1).tolist(), strict=True):
+                for row, values in zip(rows, in_fitting_parts(read, rows), strict=True):
                     named = {_answer(model.config.id2label[i]): x for i, x in enumerate(values)}
                     word = max(named, key=named.__getitem__)
                     deliver(row, RawReply(word, "stop", lengths[row], 0, named))

@@ -48,12 +48,14 @@ class Reply:
     """`text` is the final answer without reasoning, and None unless `status` is `ok`.
 
     `partial` is the start of an answer that was `cut_off`. `planned` stands for a call that a dry
-    run counted and did not make: do not retry it.
+    run counted and did not make: do not retry it. `confidence` is the geometric mean of a local
+    model's probabilities for its tokens.
     """
 
     text: str | None
     status: Status = "ok"
     partial: str = ""
+    confidence: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class RawReply:
     first_token: Mapping[str, float] = field(default_factory=dict)
     rejected: Sequence[str] = ()
     room: int | None = None
+    confidence: float | None = None
 
 
 def final_answer(content: str) -> str | None:
@@ -108,7 +111,8 @@ def read_reply(raw: RawReply | None) -> Reply:
     answer = final_answer(raw.content or "")
     if raw.finish == "length" or answer is None:
         return Reply(None, "cut_off", (answer or "").strip())
-    return Reply(answer.strip()) if answer.strip() else Reply(None, "malformed")
+    text = answer.strip()
+    return Reply(text, confidence=raw.confidence) if text else Reply(None, "malformed")
 
 
 def read_vote(raw: RawReply | None) -> Vote:

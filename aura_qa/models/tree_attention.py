@@ -139,16 +139,27 @@ def _tree_attention(
         # Heads that share keys are stacked as extra queries, so keys are never repeated.
         stacked = queries.reshape(1, key_heads, -1, query.shape[-1])
         mask = block.mask(attention_mask, query, heads // key_heads).to(query.device)
-        if softcap is None:
-            output = nn.functional.scaled_dot_product_attention(
-                stacked, keys, values, mask, dropout, scale=scaling
-            )
-        else:
-            scores = stacked @ keys.mT * ((scaling or query.shape[-1] ** -0.5) / softcap)
-            weights = (scores.tanh() * softcap + mask).softmax(-1, dtype=torch.float32)
-            output = nn.functional.dropout(weights.to(values.dtype), dropout) @ values
+        output = masked_attention(stacked, keys, values, mask, scaling, dropout, softcap)
         outputs.append(output.reshape(heads, queries.shape[2], -1).transpose(0, 1))
     return torch.cat(outputs)[None], None
+
+
+def masked_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    scaling: float | None,
+    dropout: float,
+    softcap: float | None,
+) -> Tensor:
+    if softcap is None:
+        return nn.functional.scaled_dot_product_attention(
+            query, key, value, mask, dropout, scale=scaling
+        )
+    scores = query @ key.mT * ((scaling or query.shape[-1] ** -0.5) / softcap)
+    weights = (scores.tanh() * softcap + mask).softmax(-1, dtype=torch.float32)
+    return nn.functional.dropout(weights.to(value.dtype), dropout) @ value
 
 
 def _mask_rule(*_: Any, mask_function: MaskRule, **__: Any) -> MaskRule:

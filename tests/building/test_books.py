@@ -66,7 +66,7 @@ def test_other_kinds_of_book_are_left_out_with_the_reason(paragraphs, reason):
 
 
 def test_a_speech_is_split_into_its_sentences():
-    parts = ['"Stop," he said.', '"It is late.', "We can't go on.\"", "'Why not?'", "She sat down."]
+    parts = ['"Stop!" he said.', '"It is late.', "We can't go on.\"", "'Why not?'", "She sat down."]
     assert [x.text for x in read_prose(f"{' '.join(parts)}\n\n{STORY}")[0]] == parts + CLEAN
 
 

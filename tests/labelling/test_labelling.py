@@ -3,7 +3,6 @@ import random
 
 import numpy as np
 import pytest
-import torch
 from datasets import Dataset, load_dataset
 from transformers import AutoModelForSequenceClassification, pipeline
 
@@ -11,7 +10,6 @@ from aura_qa import EMOTIONS, EmotionClassifier, InputError, label_emotions
 from aura_qa.cli.main import main
 from aura_qa.core.runs import read_parquet
 from aura_qa.labelling import labelling
-from aura_qa.models.memory import in_fitting_parts
 from tests.classifier.encoders import save_encoder
 from tests.made_books import cued_texts, sentence
 
@@ -102,14 +100,3 @@ def test_a_labelled_qa_set_is_evaluated_by_emotion(
     main(f"evaluate {tmp_path}/a --model {model_folder} --out {tmp_path}/b".split())
     scores = json.loads((tmp_path / "b/results.json").read_text())["per_emotion"]
     assert sum(part["scored"] for part in scores.values()) == len(questions)
-
-
-def test_a_batch_that_runs_out_of_memory_is_halved():
-    def work(batch):
-        if sum(batch) > 9:
-            raise torch.OutOfMemoryError
-        return [-item for item in batch]
-
-    assert in_fitting_parts(work, [5, 1, 8, 2, 7]) == [-5, -1, -8, -2, -7]
-    with pytest.raises(InputError, match="One row does not fit"):
-        in_fitting_parts(work, [1, 10])

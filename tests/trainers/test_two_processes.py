@@ -15,8 +15,9 @@ def folder(tmp_path_factory, model_folder):
     folder = tmp_path_factory.mktemp("two-processes")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    # `--cpu` would run one process; `--multi_gpu` with use_cpu runs two on gloo.
-    launch = f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
+    # `--cpu` would run one process; the DDP recipe with use_cpu runs two on gloo.
+    launch = "--config_file trainers/recipes/accelerate-ddp.yaml"
+    launch += f" --main_process_ip 127.0.0.1 --main_process_port {port}"
     script = ["-m", "tests.trainers.two_processes", folder, model_folder]
     done = subprocess.run(
         [sys.executable, "-m", "accelerate.commands.launch", *launch.split(), *script],

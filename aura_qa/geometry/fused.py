@@ -1,0 +1,88 @@
+"""Streamed attention through the Triton kernels, for the layers that they can express."""
+
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+from aura_qa.geometry import kernel
+from aura_qa.geometry.streaming import AttentionCall, StreamedAttention
+from aura_qa.metrics.attention_reductions import MAP_BINS, Reductions, Tokens
+from aura_qa.models.tree_attention import MaskRule
+
+BLOCK = 64
+_LEAST_WIDTH, _MASK_ROWS = 16, 1024
+
+
+class FusedAttention(StreamedAttention):
+    """A layer with a position bias, or whose queries skip keys, takes the blocked path."""
+
+    def __init__(self, tokens: Tokens, *, tail_distance: int, drop_first_token: bool) -> None:
+        super().__init__(tokens, tail_distance=tail_distance, drop_first_token=drop_first_token)
+        self._tail_distance = tail_distance
+        self._senders = torch.stack([tokens.valid, tokens.answer], dim=1).float()
+        self._ranges: dict[MaskRule, tuple[Tensor, Tensor] | None] = {}
+
+    def __call__(self, call: AttentionCall, *, with_bins: bool) -> tuple[Tensor, Reductions]:
+        batch, heads, length, size = call.query.shape
+        if call.rule not in self._ranges:
+            self._ranges[call.rule] = _visible_ranges(call.rule, self._positions)
+        ranges = self._ranges[call.rule]
+        if ranges is None or call.position_bias is not None or call.value.shape[-1] != size:
+            return super().__call__(call, with_bins=with_bins)
+        query, key, value = (x.contiguous() for x in (call.query, call.key, call.value))
+        output = value.new_empty(batch, length, heads, size)
+        sums, normalisers = self._senders.new_empty(9, batch, heads, length).split([8, 1])
+        bins = self._senders.new_empty(batch, heads, length if with_bins else 1, MAP_BINS)
+        shared: dict[str, Any] = {
+            "query": query,
+            "key": key,
+            "senders": self._senders,
+            "key_ranges": ranges[0],
+            "sums": sums,
+            "normalisers": normalisers,
+            "length": length,
+            "plane": normalisers.numel(),
+            "scaling": call.scaling,
+            "HEADS": heads,
+            "GROUP": heads // key.shape[1],
+            "SIZE": size,
+            "WIDTH": max(triton.next_power_of_2(size), _LEAST_WIDTH),
+            "BLOCK": BLOCK,
+            "SOFTCAP": float(call.softcap or 0),
+        }
+        grid = (triton.cdiv(length, BLOCK), batch * heads)
+        with torch.cuda.device_of(query):
+            kernel.reduce_queries[grid](
+                value=value,
+                bin_shares=self.tokens.bin_shares,
+                output=output,
+                bins=bins,
+                tail_distance=self._tail_distance,
+                DROP_FIRST=self.drop_first_token,
+                WITH_BINS=with_bins,
+                **shared,
+            )
+            kernel.reduce_keys[grid](query_ranges=ranges[1], **shared)
+        return output, Reductions(*sums, *([bins.mean(1)] if with_bins else []))
+
+
+def _visible_ranges(rule: MaskRule, positions: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The keys that each query sees, and the queries that see each key, as starts and stops.
+
+    None if the rule leaves a gap in any of them.
+    """
+    found = []
+    for is_by_query in (True, False):
+        bounds = []
+        for some in positions[:, None].split(_MASK_ROWS):
+            pair = (some, positions) if is_by_query else (positions, some)
+            seen = rule(0, 0, *pair).expand(len(some), len(positions))
+            first = torch.where(seen, positions, len(positions)).amin(1)
+            stop = torch.where(seen, positions + 1, 0).amax(1)
+            if not torch.equal(stop - first, seen.sum(1)):
+                return None
+            bounds.append(torch.stack([first, stop]))
+        found.append(torch.cat(bounds, dim=1).int())
+    return found[0], found[1]
