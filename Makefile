@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/aura-qa demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 quality: install
 	$(BIN)/ruff check .

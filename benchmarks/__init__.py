@@ -1,1 +1,1 @@
-"""Speed and memory beside peers. Run each as `python -m benchmarks.NAME`."""
+"""Speed and memory beside peers. Run all as `python -m benchmarks`, or one as `benchmarks.NAME`."""

@@ -16,8 +16,11 @@ def in_fresh_process(function, *arguments):
 
 def peak_megabytes():
     """The most resident memory that this process has held."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return round(peak / (2**20 if sys.platform == "darwin" else 2**10))
+    return megabytes(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def megabytes(usage):
+    return round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 def show(title, header, rows):

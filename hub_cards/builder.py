@@ -37,7 +37,7 @@ def build_parquet(path: Path, rows: Dataset) -> None:
         write_parquet(path, rows)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+    with tempfile.TemporaryDirectory(suffix=".partial", prefix=".", dir=path.parent) as scratch:
         output = Path(scratch).resolve() / "output"
         RowsBuilder({"train": rows}, dataset_name="rows", cache_dir=scratch).download_and_prepare(
             str(output), file_format="parquet", max_shard_size="1TB"

@@ -58,8 +58,8 @@ def passage_rows(panel: Panel) -> Dataset:
 
 
 def candidate_rows(candidates: Sequence[Candidate]) -> Dataset:
-    own = ("question", "answer", "bloom_level", "writer", "writer_confidence", "support")
-    own += ("writer_reply", "small_reply", "status")
+    own = ["question", "answer", "bloom_level", "writer", "writer_confidence", "support"]
+    own += ["writer_reply", "small_reply", "status"]
     return _typed(
         ("passage_id", "context", "emotion"),
         own,

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from cyclopts.config import Dict
 from aura_qa.core.errors import InputError, first_line
 
 MANY = Parameter(consume_multiple=True)
+# By its words, since torch, safetensors and tokenizers each raise a type of their own.
+_NO_ROOM = re.compile(r"No space left|quota exceeded|File too large|inline_container.*(pos|write)")
 
 
 @Parameter(name="*")
@@ -83,9 +86,14 @@ def run_program(
     logging.basicConfig(format="%(message)s")
     try:
         _call(f"{program} {name}", import_module(f"{package}.{name}").command, tokens[1:])
-    except (InputError, CycloptsError, OSError) as error:
-        message = str(error) if isinstance(error, InputError) else f"{first_line(error)}."
-        parser.exit(2, f"{program}: {message}\n")
+    except InputError as error:
+        parser.exit(2, f"{program}: {error}\n")
+    except Exception as error:
+        if _NO_ROOM.search(str(error)):
+            parser.exit(2, f"{program}: The disk is full; make room, and run this again.\n")
+        if not isinstance(error, CycloptsError | OSError):
+            raise
+        parser.exit(2, f"{program}: {first_line(error)}.\n")
     except KeyboardInterrupt:
         parser.exit(130, "Stopped. Run the same command again to continue.\n")
 

@@ -4,10 +4,12 @@ import codecs
 import json
 import math
 import os
+import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,9 @@ import yaml
 from bs4.dammit import EncodingDetector
 
 from aura_qa.core.errors import InputError, first_line
+
+NESTING = 32
+_YAML_VALUES = 100_000
 
 
 def _as_windows(error: Any) -> tuple[str, int]:
@@ -47,9 +52,31 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}" if mark else first_line(error)
         raise InputError(f"{path} is not valid YAML ({where}); correct it.") from error
+    except RecursionError as error:
+        raise _too_large(path) from error
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no settings; write them as `name: value` lines.")
-    return content
+    # Level by level, since aliases let a few lines stand for billions of values.
+    level: list[Any] = [content]
+    for _ in range(NESTING + 1):
+        level = list(islice(members(level), _YAML_VALUES + 1))
+        if not level:
+            return content
+        if len(level) > _YAML_VALUES:
+            break
+    raise _too_large(path)
+
+
+def members(values: Iterable[Any]) -> Iterator[Any]:
+    """What the lists and dicts among `values` hold."""
+    containers = (value for value in values if type(value) in (list, dict))
+    return (x for one in containers for x in (one.values() if type(one) is dict else one))
+
+
+def _too_large(path: str | Path) -> InputError:
+    return InputError(
+        f"{path} is past the limit of {NESTING} levels or {_YAML_VALUES:,} values; simplify it."
+    )
 
 
 @contextmanager
@@ -62,6 +89,15 @@ def writing_whole(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch_files(folder: Path) -> None:
+    """Those that a killed process left."""
+    for path in list(folder.rglob(".*.partial")):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

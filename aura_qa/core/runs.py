@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from aura_qa.core.errors import InputError
-from aura_qa.core.files import jsonable, read_json, write_json, write_text, writing_whole
+from aura_qa.core.files import (
+    jsonable,
+    read_json,
+    remove_scratch_files,
+    write_json,
+    write_text,
+    writing_whole,
+)
 from aura_qa.core.hashing import digest
 from aura_qa.core.report import Report, Table
 
@@ -79,6 +86,7 @@ class RunFolder:
             write_parquet(self.rows_path, rows)
         settings = [(name, str(value)) for name, value in self.settings.items()]
         write_text(self.report_path, report.as_html(Table("Settings", ("Name", "Value"), settings)))
+        remove_scratch_files(self.path)
         # Last, because its presence marks the run as finished.
         write_json(self.path / "results.json", {**results, "summary": report.as_text()})
         shutil.rmtree(self.journal, ignore_errors=True)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from aura_qa.core.errors import InputError
+from aura_qa.core.files import NESTING, members
 
 TABLE_BYTES = 2**31
 FIELD_CHARACTERS = 10_000_000
-NESTING = 32
 
 
 def check_size(path: Path, unpacked_bytes: int) -> None:
@@ -30,12 +30,7 @@ def check_values(path: Path, values: list[Any]) -> None:
     for _ in range(NESTING + 1):
         if any(type(value) is str and len(value) > FIELD_CHARACTERS for value in values):
             raise too_long(path)
-        containers = (value for value in values if type(value) in (list, dict))
-        if not (
-            values := [
-                x for one in containers for x in (one.values() if type(one) is dict else one)
-            ]
-        ):
+        if not (values := list(members(values))):
             return
     raise too_deep(path)
 

@@ -42,7 +42,7 @@ def _paragraph_questions(paragraph: Record, title: str | None) -> Iterator[Recor
     context = paragraph.get("context")
     if scene:
         context = "\n".join(f"{', '.join(line['speakers'])}: {line['utterance']}" for line in scene)
-    marks = {name: paragraph[name] for name in ("emotion", "tone", "group") if name in paragraph}
+    marks: Record = {x: paragraph[x] for x in ("emotion", "tone", "group") if x in paragraph}
     for entry in paragraph["qas"] if _are_objects(paragraph.get("qas")) else [{}]:
         yield {
             **marks,

@@ -7,7 +7,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ _DELIMITED = (".csv", ".tsv", ".txt")
 _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (*_DELIMITED, *_JSON, *_WORKBOOKS, ".parquet")
-_HEADER_SEARCH_ROWS = 20
+_HEADER_SEARCH_ROWS, _ROWS_A_COUNT = 20, 64
 _DAMAGED = (pa.ArrowException, CalamineError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)
 
 
@@ -108,6 +108,9 @@ def _parquet_records(path: Path, data: bytes) -> list[Record]:
     stored = pq.ParquetFile(pa.BufferReader(data))
     groups = map(stored.metadata.row_group, range(stored.num_row_groups))
     limits.check_size(path, sum(group.total_byte_size for group in groups))
+    # Counted too, since a value that many rows repeat is stored once.
+    for size in accumulate(batch.nbytes for batch in stored.iter_batches(_ROWS_A_COUNT)):
+        limits.check_size(path, size)
     return list(stored.read().to_pylist())
 
 

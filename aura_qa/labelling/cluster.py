@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from logging import WARNING
 from typing import Any
 
 import pyarrow as pa
@@ -41,7 +42,7 @@ def _on_cluster(
     import ray
 
     try:
-        ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level="warning")
+        ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level=WARNING)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"Ray did not connect ({first_line(error)}); check --ray.") from error
     context = ray.data.DataContext.get_current()

@@ -8,7 +8,7 @@ from typing import Any
 
 from datasets import Dataset
 from transformers import ProgressCallback
-from transformers.integrations import get_available_reporting_integrations
+from transformers.integrations.integration_utils import get_available_reporting_integrations
 from transformers.trainer_utils import sort_checkpoints
 
 from aura_qa.core.errors import InputError, first_line

@@ -2,13 +2,15 @@ import json
 from collections import Counter
 
 import pytest
+import torch
 from datasets import load_dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aura_qa import BuildRecipe, InputError, build_dataset
 from aura_qa.building.answer_spans import answer_spans
-from aura_qa.building.candidates import parse_pairs
+from aura_qa.building.candidates import Candidate, parse_pairs
+from aura_qa.building.checker import Checker, span_support
 from aura_qa.building.passages import Passage
 from aura_qa.building.quotas import plan_quotas, split_books
 from aura_qa.cli.main import main
@@ -142,3 +144,21 @@ def test_quotas_add_up_and_are_level(sizes, questions, writers):
         assert max(by_emotion) - min(by_emotion) <= 1
         assert max(x.wanted for x in own) - min(x.wanted for x in own) <= 1
         assert all(splits[one.book] == split for quota in own for one in quota.untried)
+
+
+def test_the_checker_keeps_what_a_real_reader_finds():
+    passage = Passage("book", "Mara left the brass key in a blue jar before dawn.", "neutral", 1.0)
+    pairs = [
+        ("Where did Mara leave the key?", "blue jar"),
+        ("What did Mara leave in a jar?", "dawn"),
+    ]
+    candidates = [Candidate(passage, None, "writer", *pair) for pair in pairs]
+    Checker("distilbert/distilbert-base-cased-distilled-squad").check(candidates)
+    assert [one.status for one in candidates] == ["open", "unsupported"]
+
+
+def test_support_is_shared_with_abstaining_and_never_with_the_question():
+    offsets, sides = [(0, 0), (0, 3), (0, 2), (3, 6)], [None, 0, 1, 1]
+    starts, ends = [0.2, 9.0, 0.3, 0.5], [0.2, 9.0, 0.1, 0.7]
+    support = span_support(torch.tensor([starts, ends]).log(), offsets, sides, "in jar", "jar")
+    assert support == pytest.approx((0.3 + 0.5) * 0.7)

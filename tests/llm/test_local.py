@@ -9,6 +9,7 @@ from aura_qa.models.chat_format import render_turn
 from aura_qa.models.generation import sample_tokens
 from aura_qa.models.llm import LLMPool, Request, open_llm
 from aura_qa.models.loading import load_model
+from aura_qa.models.local_chat import LocalChat
 from aura_qa.reading.prompt import QAPrompt
 from tests.tiny_models import VOCABULARY, save_tiny_model, tiny_model, tiny_tokenizer
 
@@ -59,6 +60,18 @@ def test_greedy_replies_equal_generate_one_prompt_at_a_time(folder):
         tokens = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=6)[0, -6:]
         expected = tokenizer.decode(tokens, skip_special_tokens=True).strip()
         assert (reply.text or reply.partial) == expected
+
+
+def test_confidence_is_the_geometric_mean_of_the_tokens_probabilities(folder):
+    model, tokenizer = load_model(folder)
+    found = {}
+    LocalChat(folder, 0).run([Request(x, max_tokens=4) for x in TEXTS], False, found.__setitem__)
+    for row, text in enumerate(TEXTS):
+        ids = prompt_ids(tokenizer, text)
+        options = {"max_new_tokens": 4, "output_logits": True, "return_dict_in_generate": True}
+        logits = model.generate(ids, attention_mask=torch.ones_like(ids), **options).logits
+        expected = torch.cat(logits).log_softmax(-1).amax(-1).mean().exp()
+        assert found[row].confidence == pytest.approx(float(expected), rel=1e-3)
 
 
 def test_a_sample_depends_on_its_index_and_not_on_its_batch(folder, tmp_path):
