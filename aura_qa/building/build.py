@@ -10,7 +10,7 @@ from datasets import Dataset, DatasetDict
 
 from aura_qa.building.books import read_books
 from aura_qa.building.candidates import Candidate
-from aura_qa.building.checker import Checker
+from aura_qa.building.checkers import load_checker
 from aura_qa.building.filling import fill_quotas, plan_calls
 from aura_qa.building.outputs import (
     CANDIDATES_FILE,
@@ -96,13 +96,13 @@ def build_dataset(
     if pool.flags.dry_run:
         plan_calls(quotas, panel, writers, recipe.candidates)
         return built
-    checker = Checker(name) if (name := recipe.checker_name()) else None
+    checkers = [load_checker(name, pool) for name in recipe.checker_names()]
     shown = {
         "classifier": public_name(classifier.name),
         "panel": [public_name(judge.name) for judge in panel.judges],
         "writers": [one.name for one in writers],
         "small_models": [public_name(one.small.name) for one in writers],
-        "checker": checker and public_name(checker.name),
+        "checkers": [public_name(one.name) for one in checkers],
         **{
             name: getattr(recipe, name)
             for name in ("margin", "candidates", "questions_per_passage")
@@ -116,12 +116,12 @@ def build_dataset(
         "classifier_revision": classifier.identity,
         "judges": [judge.identity for judge in panel.judges],
         "llms": [llm.identity for one in writers for llm in (one.large, one.small)],
-        "checker_revision": checker and checker.identity,
+        "checker_revisions": [one.identity for one in checkers],
         "prompts": prompts,
     }
     with RunFolder.open(out, "aura-qa-build", settings) as built.folder:
         if not built.folder.is_finished:
-            written = fill_quotas(quotas, panel, writers, checker, recipe.questions_per_passage)
+            written = fill_quotas(quotas, panel, writers, checkers, recipe.questions_per_passage)
             rows = question_rows(quotas, scan, writers)
             write_parquet(built.folder.path / PASSAGES_FILE, passage_rows(panel))
             write_parquet(built.folder.path / CANDIDATES_FILE, candidate_rows(written))

@@ -40,7 +40,6 @@ class Candidate:
     writer_reply: str | None = None
     small_reply: str | None = None
     writer_confidence: float | None = None
-    support: float | None = None
 
 
 def parse_pairs(reply: str) -> list[tuple[str, str]]:

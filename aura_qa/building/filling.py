@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tqdm.auto import tqdm
 
 from aura_qa.building.candidates import KEPT, OPEN, Candidate, form_problem, repeats
-from aura_qa.building.checker import Checker
+from aura_qa.building.checkers import Checker, check
 from aura_qa.building.panel import Panel
 from aura_qa.building.passages import Passage
 from aura_qa.building.quotas import Quota
@@ -21,7 +21,7 @@ def fill_quotas(
     quotas: Sequence[Quota],
     panel: Panel,
     writers: Sequence[Writer],
-    checker: Checker | None,
+    checkers: Sequence[Checker],
     cap: int,
 ) -> list[Candidate]:
     """Every candidate that was written, with its fate. `cap` is the most to keep on a passage.
@@ -39,8 +39,7 @@ def fill_quotas(
                 own = {passage: quota for quota, passage in confirmed if quota.writer == number}
                 candidates = writer.write([(x, quota.bloom_level) for x, quota in own.items()])
                 _check_forms(candidates, kept)
-                if checker:
-                    checker.check(candidates)
+                check(checkers, candidates)
                 writer.filter(candidates)
                 for one in (one for one in candidates if one.status == OPEN):
                     _keep(one, own[one.passage], kept[one.passage], cap)

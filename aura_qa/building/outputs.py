@@ -20,7 +20,6 @@ _TYPES = {
     "votes": pa.list_(pa.string()),
     "confidence": pa.float32(),
     "writer_confidence": pa.float32(),
-    "support": pa.float32(),
     "bloom_level": pa.int64(),
     "confirmed": pa.bool_(),
 }
@@ -58,7 +57,7 @@ def passage_rows(panel: Panel) -> Dataset:
 
 
 def candidate_rows(candidates: Sequence[Candidate]) -> Dataset:
-    own = ["question", "answer", "bloom_level", "writer", "writer_confidence", "support"]
+    own = ["question", "answer", "bloom_level", "writer", "writer_confidence"]
     own += ["writer_reply", "small_reply", "status"]
     return _typed(
         ("passage_id", "context", "emotion"),

@@ -14,7 +14,7 @@ PAPER_QUESTIONS = 14_400
 LOCAL_WRITER = ("google/flan-t5-base", "HuggingFaceTB/SmolLM2-135M-Instruct")
 # Without the writer, which says no to six passages in seven.
 LOCAL_PANEL = ("facebook/bart-large-mnli",)
-LOCAL_CHECKER = "deepset/roberta-base-squad2"
+LOCAL_CHECKERS = ("deepset/roberta-base-squad2", *LOCAL_PANEL)
 
 
 @Parameter(name="*")
@@ -26,8 +26,8 @@ class BuildRecipe:
     """For each writer, a small model of its family. A question that it answers is too easy."""
     panel: Annotated[tuple[str, ...], MANY] = ()
     """Chat or NLI models that must all confirm a passage's emotion. By default, the writers."""
-    checker: str | None = None
-    """An extractive reader that must find each answer. Only the default writer has one unasked."""
+    checkers: Annotated[tuple[str, ...], MANY] = ()
+    """Span readers or NLI models that must accept each answer. The default writer has two."""
     classifier: str | None = None
     """A folder or Hub id. By default the fast recipe, trained once and kept."""
     label_map: Path | None = None
@@ -44,7 +44,7 @@ class BuildRecipe:
     """A YAML file that replaces prompts."""
 
     def __post_init__(self) -> None:
-        for name in ("writers", "small_models", "panel"):
+        for name in ("writers", "small_models", "panel", "checkers"):
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, (getattr(self, name),))
         if len(self.writers) != len(self.small_models):
@@ -58,8 +58,8 @@ class BuildRecipe:
     def families(self) -> list[tuple[str, str]]:
         return list(zip(self.writers, self.small_models, strict=True)) or [LOCAL_WRITER]
 
-    def checker_name(self) -> str | None:
-        return self.checker or (None if self.writers else LOCAL_CHECKER)
+    def checker_names(self) -> tuple[str, ...]:
+        return self.checkers or (() if self.writers else LOCAL_CHECKERS)
 
     def judges(self) -> tuple[str, ...]:
         return self.panel or self.writers or LOCAL_PANEL

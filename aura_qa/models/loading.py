@@ -1,5 +1,6 @@
 """Loading a model by Hub id or folder, on the best device and in a type that is fast there."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from transformers import (
 from transformers.utils.hub import cached_file
 from transformers.utils.peft_utils import find_adapter_config_file
 
-from aura_qa.core.errors import InputError, first_line, require_extra
+from aura_qa.core.errors import InputError, first_line, require_choice, require_extra
 from aura_qa.core.hashing import digest
 
 # transformers and peft resolve most attributes at run time, so stricter types would mislead.
@@ -27,6 +28,7 @@ Tokenizer: TypeAlias = Any
 
 # For models with relative positions, such as T5, which state no limit of their own.
 _DEFAULT_TOKEN_LIMIT = 4096
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
 def default_device() -> torch.device:
@@ -37,6 +39,9 @@ def default_device() -> torch.device:
 
 def default_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where a GPU has it. On many CPUs it is a hundred times slower than float32."""
+    if chosen := os.environ.get("AURA_QA_DTYPE"):
+        require_choice("AURA_QA_DTYPE", chosen, _DTYPES)
+        return _DTYPES[chosen]
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float32
 

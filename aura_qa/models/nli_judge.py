@@ -4,6 +4,7 @@ Raw entailment is a poor verdict: a model says yes to most labels, and to some f
 to others. So a label's log-odds are taken against its mean on fixed reference texts.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from statistics import fmean
@@ -169,7 +170,8 @@ class _Entailment:
                 for row, values in zip(rows, in_fitting_parts(read, rows), strict=True):
                     named = {_answer(model.config.id2label[i]): x for i, x in enumerate(values)}
                     word = max(named, key=named.__getitem__)
-                    deliver(row, RawReply(word, "stop", lengths[row], 0, named))
+                    chance = math.exp(named[word])
+                    deliver(row, RawReply(word, "stop", lengths[row], 0, named, confidence=chance))
 
 
 def _answer(label: str) -> str:

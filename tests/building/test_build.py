@@ -10,16 +10,19 @@ from hypothesis import strategies as st
 from aura_qa import BuildRecipe, InputError, build_dataset
 from aura_qa.building.answer_spans import answer_spans
 from aura_qa.building.candidates import Candidate, parse_pairs
-from aura_qa.building.checker import Checker, span_support
+from aura_qa.building.checkers import EntailmentChecker, check, load_checker, span_support
 from aura_qa.building.passages import Passage
 from aura_qa.building.quotas import plan_quotas, split_books
 from aura_qa.cli.main import main
 from aura_qa.core.emotions import EMOTIONS
 from aura_qa.core.runs import read_parquet
 from aura_qa.models.llm import LLMFlags, LLMPool
+from tests.llm.test_judges import save_classifier
 from tests.loopback import failure, serving
 from tests.made_books import CUES, recipe, respond, write_books
 from tests.tiny_models import tiny_model, tiny_tokenizer
+
+_WORDS = ("key", "jar", "the mill", "Mara", "rain", "a dog", "nine", "water")
 
 
 def test_a_build_is_balanced_split_by_book_and_filtered(built_folder):
@@ -153,8 +156,21 @@ def test_the_checker_keeps_what_a_real_reader_finds():
         ("What did Mara leave in a jar?", "dawn"),
     ]
     candidates = [Candidate(passage, None, "writer", *pair) for pair in pairs]
-    Checker("distilbert/distilbert-base-cased-distilled-squad").check(candidates)
+    check([load_checker("distilbert/distilbert-base-cased-distilled-squad", LLMPool())], candidates)
     assert [one.status for one in candidates] == ["open", "unsupported"]
+
+
+def test_an_nli_checker_needs_entailment_to_be_likely(tmp_path, monkeypatch, model_folder):
+    model = save_classifier(tmp_path, ["contradiction", "neutral", "entailment"])
+    passage = Passage("book", "Mara left the key.", "neutral", 1.0)
+    candidates = [Candidate(passage, None, "writer", "What?", word) for word in _WORDS]
+    pairs = (tiny_tokenizer()(passage.text, f"What? {x}.", return_tensors="pt") for x in _WORDS)
+    chances = [model(**pair).logits.softmax(-1)[0, 2].item() for pair in pairs]
+    monkeypatch.setattr(EntailmentChecker, "LEAST_SUPPORT", least := sum(chances) / len(chances))
+    accepted = load_checker(str(tmp_path), LLMPool()).accepts(candidates)
+    assert accepted == [chance > max(least, 0.5) for chance in chances] and any(accepted)
+    with pytest.raises(InputError, match="cannot check questions"):
+        load_checker(model_folder, LLMPool())
 
 
 def test_support_is_shared_with_abstaining_and_never_with_the_question():

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from aura_qa import InputError, evaluate_qa
-from aura_qa.models import loading
 from aura_qa.models.llm import LLMFlags, LLMPool, Request
 from aura_qa.models.memory import in_fitting_parts, tokens_within
 from aura_qa.trainers.classifier_encoder import FrozenEncoder
@@ -84,7 +83,7 @@ def test_frozen_states_recover_and_take_bfloat16(tmp_path, cramp, monkeypatch):
     failed = cramp(100)
     torch.testing.assert_close(torch.cat(encoder.encode(TEXTS)), expected, atol=1e-5, rtol=1e-4)
     assert failed
-    monkeypatch.setattr(loading, "default_dtype", lambda _: torch.bfloat16)
+    monkeypatch.setenv("AURA_QA_DTYPE", "bfloat16")
     found = torch.cat(encoder.encode(TEXTS))
     assert found.dtype == torch.float32
     assert 1e-5 < (found - expected).norm() / expected.norm() < 5e-2

@@ -1,43 +1,84 @@
-"""An extractive reader's second opinion on the questions of a writer that invents."""
+"""Second opinions on the questions of a writer that invents."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForQuestionAnswering
+from transformers import AutoModelForQuestionAnswering, PreTrainedConfig
 
 from aura_qa.building.candidates import OPEN, Candidate
+from aura_qa.core.errors import InputError
 from aura_qa.metrics.answers import answer_words
 from aura_qa.models.chat_format import markup_escaper
 from aura_qa.models.generation import length_batches, tokens_a_pass
 from aura_qa.models.linear import fast_linear
+from aura_qa.models.llm import LLMPool, Request
 from aura_qa.models.loading import evaluating, input_limit, load_model, model_revision
 from aura_qa.models.memory import in_fitting_parts
+from aura_qa.models.nli_judge import NLIJudge, is_nli_model
 
-LEAST_SUPPORT = 0.5
 # Before the answer, a reader may also take a preposition and a determiner.
 _WORDS_BEFORE, _LONGEST_SPAN = 2, 12
 
 
-class Checker:
-    """`name` is a span reader, at best one that has learnt to abstain, as on SQuAD 2."""
+class Checker(Protocol):
+    name: str
+    identity: object
+
+    def accepts(self, candidates: Sequence[Candidate]) -> list[bool]: ...
+
+
+def load_checker(name: str, pool: LLMPool) -> Checker:
+    return EntailmentChecker(name, pool) if is_nli_model(name) else SpanChecker(name)
+
+
+def check(checkers: Sequence[Checker], candidates: Sequence[Candidate]) -> None:
+    """Leave `open` only those that every checker accepts."""
+    for checker in checkers:
+        asked = [one for one in candidates if one.status == OPEN]
+        for one, is_accepted in zip(asked, checker.accepts(asked), strict=True):
+            one.status = OPEN if is_accepted else "unsupported"
+
+
+class EntailmentChecker:
+    """The passage must entail the question followed by its answer, which catches false premises."""
+
+    LEAST_SUPPORT = 0.85
+
+    def __init__(self, name: str, pool: LLMPool) -> None:
+        self.name, self._llm = name, NLIJudge(name, pool).llm
+        self.identity: object = self._llm.identity
+
+    def accepts(self, candidates: Sequence[Candidate]) -> list[bool]:
+        requests = [Request(x.passage.text, f"{x.question} {x.answer}.", 0) for x in candidates]
+        replies = self._llm.complete(requests, description="Checking")
+        return [x.text == "yes" and (x.confidence or 0) >= self.LEAST_SUPPORT for x in replies]
+
+
+class SpanChecker:
+    """An extractive reader must find the answer. One that can abstain, as on SQuAD 2, is best."""
+
+    LEAST_SUPPORT = 0.5
 
     def __init__(self, name: str) -> None:
-        self.name, self.identity = name, f"{name}@{model_revision(name)}"
+        kinds = PreTrainedConfig.get_config_dict(name)[0].get("architectures") or ()
+        if not any(kind.endswith("QuestionAnswering") for kind in kinds):
+            raise InputError(f"{name} cannot check questions; give a span reader or an NLI model.")
+        self.name = name
+        self.identity: object = f"{name}@{model_revision(name)}"
         self._model, self._tokenizer = load_model(name, auto_class=AutoModelForQuestionAnswering)
         self._escape = markup_escaper(self._tokenizer)
 
-    def check(self, candidates: Sequence[Candidate]) -> None:
-        """Leave `open` only those whose answer is the one that the reader finds."""
-        asked = [one for one in candidates if one.status == OPEN]
+    def accepts(self, candidates: Sequence[Candidate]) -> list[bool]:
         # Characters stand in for tokens, of which there are about a quarter as many.
-        lengths = [len(one.question + one.passage.text) // 4 for one in asked]
+        lengths = [len(one.question + one.passage.text) // 4 for one in candidates]
+        supports: dict[int, float] = {}
         with evaluating(self._model), fast_linear(self._model):
             for batch in length_batches(lengths, tokens_a_pass(self._model)):
-                some = [asked[row] for row in batch]
-                for one, support in zip(some, in_fitting_parts(self._support, some), strict=True):
-                    one.support = support
-                    one.status = OPEN if support >= LEAST_SUPPORT else "unsupported"
+                some = [candidates[row] for row in batch]
+                supports.update(zip(batch, in_fitting_parts(self._support, some), strict=True))
+        return [supports[row] >= self.LEAST_SUPPORT for row in range(len(candidates))]
 
     def _support(self, candidates: Sequence[Candidate]) -> list[float]:
         texts = [self._escape(one.passage.text) for one in candidates]
