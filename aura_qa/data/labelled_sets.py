@@ -7,6 +7,7 @@ import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -78,6 +79,12 @@ def _read_isear(path: Path) -> list[Record]:
         {"text": " ".join(text.split()), "label": row[label]}
         for text, row in zip(texts, rows, strict=True)
     ]
+
+
+def _unwrapped_isear(row: Record) -> Record:
+    """The Hub's copy marks a line wrap with a backslash and an n, and has a column of junk."""
+    text = " ".join((row["content"] or "").replace("\\n", " ").split())
+    return {"text": text, "label": row["emotion"]}
 
 
 def _read_dailydialog(path: Path) -> list[Record]:
@@ -179,7 +186,10 @@ KNOWN_SETS = {
         _read_dailydialog,
         "OpenRL/daily_dialog",
     ),
-    "isear": _known("isear", ["isear.csv"], _read_isear, "gsri-18/ISEAR-dataset-complete"),
+    "isear": replace(
+        _known("isear", ["isear.csv"], _read_isear, "gsri-18/ISEAR-dataset-complete"),
+        hub_repair=_unwrapped_isear,
+    ),
     "tweeteval_emotion": _tweeteval("emotion", "anger", "joy", "optimism", "sadness"),
     "tweeteval_sentiment": _tweeteval("sentiment", "negative", "neutral", "positive"),
     "tweeteval_irony": _tweeteval("irony", "non_irony", "irony"),

@@ -50,6 +50,8 @@ class KnownSet:
     hub_splits: Mapping[str, str] = field(default_factory=dict)
     hub_rows: tuple[str, str] | None = None
     """Keep only the Hub rows that have this value in this column."""
+    hub_repair: Callable[[Record], Record] = dict
+    """Undoes what the Hub's copy did to a row."""
     read: Callable[[Path], list[Record]] | None = None
     """The reader of a published file that is not an ordinary table."""
 
@@ -222,7 +224,7 @@ def _known_hub_records(entry: KnownSet, revision: str | None, split: str) -> lis
     if entry.hub_rows:
         column, value = entry.hub_rows
         rows = rows.filter(lambda cell: cell == value, input_columns=column)
-    return dataset_records(rows)
+    return list(map(entry.hub_repair, dataset_records(rows)))
 
 
 def _folder_splits(

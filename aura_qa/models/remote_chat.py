@@ -204,9 +204,8 @@ class RemoteChat:
                 f"{url} turned down {self._model} ({status}: {gist}); check the model's name, the "
                 "key, and that the address ends as the server's manual says, often in /v1."
             )
-        asked = error.response.headers.get("retry-after", "") if hasattr(error, "response") else ""
         doubling = _FIRST_WAIT * 2 ** min(failures - 1, 7) * random.uniform(1, 1.25)
-        wait: float = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else doubling
+        wait: float = next(_asked_waits(error), doubling)
         if wait > _LONGEST_WAIT or failures > (_RATE_LIMIT_RETRIES if status == 429 else _RETRIES):
             cause = "limits the rate" if status == 429 else "fails"
             raise InputError(f"{url} still {cause} ({gist}); run again later to continue.")
@@ -220,6 +219,13 @@ class RemoteChat:
 
 def _status(error: openai.APIError) -> int | None:
     return error.status_code if isinstance(error, openai.APIStatusError) else None
+
+
+def _asked_waits(error: openai.APIError) -> Iterator[float]:
+    headers: Any = error.response.headers if isinstance(error, openai.APIStatusError) else {}
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", asked := headers.get(name, "")):
+            yield float(asked) / per_second
 
 
 def _size(request: Request) -> int:

@@ -167,3 +167,19 @@ def test_a_name_without_a_data_folder_goes_to_the_hub(monkeypatch):
     assert pairs(load_labelled("goemotions", split="dev")) == [("hi", ["anger", "neutral"])]
     with pytest.raises(InputError, match="several splits"):
         load_labelled("goemotions")
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "label"),
+    [
+        ("isear", {"emotion": "joy", "content": "We \\nwon.", "Unnamed: 2": None}, "joy"),
+        ("sst5", {"text": "We won.", "label": 3, "label_text": "positive"}, "positive"),
+        ("dailydialog", {"dialog": [" We won. "], "act": [1], "emotion": [4]}, "happiness"),
+        ("sarc", {"label": 1, "comment": "We won.", "parent_comment": "Lost again?"}, "1"),
+    ],
+)
+def test_third_party_copies_are_read_in_their_own_columns(monkeypatch, name, row, label):
+    splits = DatasetDict(dict.fromkeys(("train", "sft_train"), Dataset.from_list([row])))
+    monkeypatch.delenv("AURA_QA_DATA_DIR", raising=False)
+    monkeypatch.setattr(datasets, "load_dataset", lambda *_, **__: splits)
+    assert pairs(load_labelled(name, split="train")) == [("We won.", [label])]

@@ -134,6 +134,13 @@ def test_rate_limits_and_passing_faults_are_waited_out():
     assert [reply.text for reply in replies] == [request.user for request in numbered(60)]
 
 
+def test_a_wait_in_milliseconds_comes_before_one_in_seconds():
+    headers = {"retry-after-ms": "900", "retry-after": "9000"}
+    replies = iter([failure(429, "Slow down.", headers=headers), "Done"])
+    with serving(lambda call: next(replies)) as server:
+        assert opened(server).complete(numbered(1))[0].text == "Done"
+
+
 def test_the_pacer_spaces_starts_and_backs_off(monkeypatch):
     clock = [0.0]
 
