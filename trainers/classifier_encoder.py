@@ -114,7 +114,8 @@ class FrozenEncoder:
 
     def _compute(self, token_ids: Sequence[list[int]]) -> list[Tensor]:
         with mixed_precision(self.model.device):
-            return [frozen_states(self.model, self.trained_layers, token_ids).float()]
+            states = frozen_states(self.model, self.trained_layers, token_ids)
+        return [states.float() if states.is_floating_point() else states]
 
     def _states(self, token_ids: list[list[int]], folder: Path | None) -> Tensor:
         if folder is None:

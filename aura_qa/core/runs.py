@@ -118,8 +118,8 @@ def read_parquet(path: Path) -> "Dataset":
 
 
 def write_parquet(path: Path, rows: "Dataset") -> None:
-    with writing_whole(path) as scratch:
-        rows.to_parquet(scratch)
+    with writing_whole(path) as scratch, scratch.open("wb") as file:
+        rows.to_parquet(file)
 
 
 def _holds_files(folder: Path) -> bool:

@@ -162,13 +162,15 @@ def test_the_checker_keeps_what_a_real_reader_finds():
 
 def test_an_nli_checker_needs_entailment_to_be_likely(tmp_path, monkeypatch, model_folder):
     model = save_classifier(tmp_path, ["contradiction", "neutral", "entailment"])
+    model.classifier.bias.data[2] += 6  # so that entailment leads, by more or by less
+    model.save_pretrained(tmp_path)
     passage = Passage("book", "Mara left the key.", "neutral", 1.0)
     candidates = [Candidate(passage, None, "writer", "What?", word) for word in _WORDS]
     pairs = (tiny_tokenizer()(passage.text, f"What? {x}.", return_tensors="pt") for x in _WORDS)
     chances = [model(**pair).logits.softmax(-1)[0, 2].item() for pair in pairs]
     monkeypatch.setattr(EntailmentChecker, "LEAST_SUPPORT", least := sum(chances) / len(chances))
     accepted = load_checker(str(tmp_path), LLMPool()).accepts(candidates)
-    assert accepted == [chance > max(least, 0.5) for chance in chances] and any(accepted)
+    assert accepted == [chance > least for chance in chances] and len(set(accepted)) == 2
     with pytest.raises(InputError, match="cannot check questions"):
         load_checker(model_folder, LLMPool())
 

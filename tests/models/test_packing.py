@@ -78,8 +78,8 @@ def test_changing_one_example_leaves_another_unchanged(architecture):
 
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES, *UNPACKABLE])
 def test_replies_are_those_of_generate_on_each_prompt_alone(architecture, monkeypatch):
-    monkeypatch.setattr(generation, "_PROMPT_TOKENS_A_PASS", 40)
-    monkeypatch.setattr(generation, "_TREE_SEQUENCES", 11)
+    monkeypatch.setattr(generation, "tokens_a_pass", lambda _: 40)
+    monkeypatch.setattr(generation, "_TOKENS_A_SEQUENCE", generation._TREE_TOKENS // 11)
     model, prompts = tiny_model(architecture), branching_sequences()
     stops = list(range(0, VOCABULARY, 6))
     replies = generate_greedy(

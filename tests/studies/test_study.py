@@ -86,7 +86,7 @@ def test_pair_alignment_is_the_cosine_of_the_differences():
 
 def test_the_bundled_recipes_plan_their_grids_and_mistakes_are_named():
     assert len(StudyRecipe.load("paper").runs()) == 3 * 4 * (3 * 3 + 2)
-    assert len(StudyRecipe.load("small").runs()) == 3 * 3 + 2 + 2 + 3
+    assert len(StudyRecipe.load("small").runs()) == 3 * 3 + 1 + 2 + 3
     least = {"models": "m", "train": "t", "test": "t"}
     assert len(StudyRecipe.load(least | {"pairs": "all"}).pairs) == 36
     for wrong, message in (
