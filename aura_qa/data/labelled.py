@@ -172,7 +172,8 @@ def _one_hot_columns(
 ) -> list[str]:
     """The columns that each stand for one label. There are none if one column holds the labels."""
     found = Schema(USUAL_NAMES, (), chosen).find(names)
-    if "labels" in found:
+    is_sure = "labels" in chosen or re.match("label|emotion", found.get("labels", ""), re.I)
+    if "labels" in found and is_sure:
         return []
     if "labels" in chosen:
         listed = {name: [name] for name in map(str.strip, chosen["labels"].split(","))}
@@ -183,6 +184,11 @@ def _one_hot_columns(
         one_hot = [name for name in others if _looks_binary(records, name)]
     if len(one_hot) < 2:
         return []
+    if "labels" in found:
+        raise InputError(
+            f"{source} could have its labels in {found['labels']!r}, or in the columns "
+            f"{', '.join(one_hot[:10])}; choose with --column labels=NAME or labels=A,B."
+        )
     for name in one_hot:
         if stray := {_mark(record, name) for record in records} - _TICKS - _BLANKS:
             raise InputError(

@@ -58,7 +58,7 @@ def exact_match_plot(by: str, readers: Mapping[str, Metrics]) -> Plot:
                     axes.vlines(place, 100 * part["low"], 100 * part["high"], color=f"C{number}")
         axes.set_xticks(range(len(names)), names)
         axes.set_ylabel("Exact match (%)")
-        axes.set_ylim(bottom=-1)
+        axes.set_ylim(-1, max(axes.get_ylim()[1], 10))
         if len(readers) > 1:
             figure.legend(loc="outside upper right", ncols=len(readers))
 

@@ -81,6 +81,7 @@ def test_one_hot_columns_can_be_chosen(tmp_path):
         ("words,label\na,joy\n", "--column text=NAME"),
         ('text,labels\na,"[0, 1, 0]"\nb,"[1, 0, 0]"\n', "vectors of 0s and 1s"),
         ("text,joy,anger,fear\na,1,0,0\nb,0,1,?\n", "'fear'"),
+        ("text,Category,joy,anger\na,news,1,0\nb,sport,0,1\n", "'Category', or in the columns"),
     ],
 )
 def test_unclear_files_are_refused(tmp_path, text, message):
