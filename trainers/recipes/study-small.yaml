@@ -1,4 +1,4 @@
-# Twelve runs of a small model, and three on one emotion pair. It takes about an hour on two cores.
+# Twelve runs of a small model, and three on one emotion pair. It takes about two core-hours.
 models: [HuggingFaceTB/SmolLM2-135M-Instruct]
 train: [tweetqa]
 test: [tweetqa, squad]
