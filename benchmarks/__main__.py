@@ -30,7 +30,7 @@ BESIDE_PEERS = {
 _TWEETS = f"tweetqa --model {MODEL} --limit {{n}}"
 # Later ones read what earlier ones wrote.
 COMMANDS = {
-    "rewrite": ("aura_qa rewrite squad --split train --limit {n}", 100, 10_000),
+    "rewrite": ("aura_qa rewrite squad --split test --limit {n}", 100, 10_000),
     "evaluate": (f"aura_qa evaluate {_TWEETS}", 20, 1000),
     "stress": (f"aura_qa stress {_TWEETS}", 10, 300),
     "subspace": (f"aura_qa subspace {_TWEETS} --split train", 12, 256),
@@ -38,9 +38,9 @@ COMMANDS = {
     "attention": (f"aura_qa geometry {_TWEETS} --variants 0", 20, 1000),
     "train-classifier": ("aura_qa classifier train --limit {n}", 300, 100_000),
     "label": (
-        "aura_qa label squad --split train --classifier {classifier} --limit {n}",
+        "aura_qa label squad --split test --classifier {classifier} --limit {n}",
         100,
-        50_000,
+        10_000,
     ),
     "build": ("aura_qa build {books} --classifier {classifier} --max-books 2 --limit {n}", 3, 90),
     "check": ("goemotions_audit check goemotions --split train --limit {n}", 1000, 10_000),

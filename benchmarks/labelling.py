@@ -15,10 +15,11 @@ from cyclopts import App
 from datasets import Dataset
 from transformers import pipeline
 
-from aura_qa import EmotionClassifier, label_emotions
+from aura_qa import EMOTIONS, EmotionClassifier, label_emotions
 from aura_qa.building.books import read_books
 from aura_qa.building.prose import read_prose
 from aura_qa.building.scanning import scan_books
+from aura_qa.labelling.cascade import Labels
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
 
 app = App()
@@ -39,9 +40,12 @@ def time_pipeline(classifier, texts, settings):
     for batch_size, by_length in settings:
         start = time.perf_counter()
         order = np.argsort([*map(len, texts)]) if by_length else np.arange(len(texts))
-        found = classify([texts[row] for row in order], batch_size=batch_size)
-        labels = [found[place]["label"] for place in np.argsort(order)]
-        results.append((time.perf_counter() - start, labels, peak_megabytes()))
+        found = classify([texts[row] for row in order], batch_size=batch_size, top_k=None)
+        seconds = time.perf_counter() - start
+        # By the cascade's rule, in which sarcasm needs one half and not just the lead.
+        scores = ({x["label"]: x["score"] for x in found[place]} for place in np.argsort(order))
+        labels = Labels(np.array([[one.get(x, 0) for x in EMOTIONS] for one in scores])).emotions
+        results.append((seconds, labels, peak_megabytes()))
     return results
 
 
