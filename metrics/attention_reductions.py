@@ -45,6 +45,11 @@ class Tokens:
         return self.valid.sum(-1)[:, None, None]
 
     @cached_property
+    def senders(self) -> Tensor:
+        """`(batch, 2, tokens)`: `valid` and `answer`, as weights."""
+        return torch.stack([self.valid, self.answer], dim=1).float()
+
+    @cached_property
     def bin_shares(self) -> Tensor:
         """`(batch, tokens, MAP_BINS)`: how much of a token lies in each equal part of its row.
 
@@ -101,16 +106,15 @@ class BlockReducer:
         self.blocks = [
             slice(start, min(start + block_size, length)) for start in range(0, length, block_size)
         ]
-        self._senders = torch.stack([tokens.valid, tokens.answer], dim=1).float()
         # The three spatial sums weigh a key by j - i alone, so each block is a slice of one table.
         steps = torch.arange(-length, length, dtype=torch.float32, device=tokens.valid.device)
         offsets = steps - steps[length : length + block_size, None]
         self._spatial = torch.stack([offsets, offsets.abs(), offsets.abs() > tail_distance], dim=1)
 
     def empty(self, heads: int, *, with_bins: bool = False) -> Reductions:
-        batch = len(self._senders)
-        sums = self._senders.new_zeros(8, batch, heads, self.length).unbind()
-        bins = [self._senders.new_zeros(batch, self.length, MAP_BINS)] if with_bins else []
+        batch = len(self.tokens.senders)
+        sums = self.tokens.senders.new_zeros(8, batch, heads, self.length).unbind()
+        bins = [self.tokens.senders.new_zeros(batch, self.length, MAP_BINS)] if with_bins else []
         return Reductions(*sums, *bins)
 
     def add(
@@ -133,9 +137,9 @@ class BlockReducer:
         sums.distance[..., queries] = distance
         sums.tail[..., queries] = tail
 
-        to_answer = self._senders[:, 1:, keys] @ weights.flatten(1, 2).mT
+        to_answer = self.tokens.senders[:, 1:, keys] @ weights.flatten(1, 2).mT
         sums.to_answer[..., queries] = to_answer.view_as(scale) * scale
-        sent = (self._senders[:, None, :, queries] * scale[:, :, None]) @ weights
+        sent = (self.tokens.senders[:, None, :, queries] * scale[:, :, None]) @ weights
         sums.received[..., keys] += sent[:, :, 0]
         sums.from_answer[..., keys] += sent[:, :, 1]
         if sums.to_bins is not None:

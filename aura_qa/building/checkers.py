@@ -1,6 +1,7 @@
 """Second opinions on the questions of a writer that invents."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -14,7 +15,14 @@ from aura_qa.models.chat_format import markup_escaper
 from aura_qa.models.generation import length_batches, tokens_a_pass
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.llm import LLMPool, Request
-from aura_qa.models.loading import evaluating, input_limit, load_model, model_revision
+from aura_qa.models.loading import (
+    Model,
+    evaluating,
+    input_limit,
+    load_model,
+    load_tokenizer,
+    model_revision,
+)
 from aura_qa.models.memory import in_fitting_parts
 from aura_qa.models.nli_judge import NLIJudge, is_nli_model
 
@@ -67,8 +75,12 @@ class SpanChecker:
             raise InputError(f"{name} cannot check questions; give a span reader or an NLI model.")
         self.name = name
         self.identity: object = f"{name}@{model_revision(name)}"
-        self._model, self._tokenizer = load_model(name, auto_class=AutoModelForQuestionAnswering)
+        self._tokenizer = load_tokenizer(name)
         self._escape = markup_escaper(self._tokenizer)
+
+    @cached_property
+    def _model(self) -> Model:
+        return load_model(self.name, self._tokenizer, auto_class=AutoModelForQuestionAnswering)[0]
 
     def accepts(self, candidates: Sequence[Candidate]) -> list[bool]:
         # Characters stand in for tokens, of which there are about a quarter as many.

@@ -21,7 +21,6 @@ class FusedAttention(StreamedAttention):
     def __init__(self, tokens: Tokens, *, tail_distance: int, drop_first_token: bool) -> None:
         super().__init__(tokens, tail_distance=tail_distance, drop_first_token=drop_first_token)
         self._tail_distance = tail_distance
-        self._senders = torch.stack([tokens.valid, tokens.answer], dim=1).float()
         self._ranges: dict[MaskRule, tuple[Tensor, Tensor] | None] = {}
 
     def __call__(self, call: AttentionCall, *, with_bins: bool) -> tuple[Tensor, Reductions]:
@@ -33,12 +32,12 @@ class FusedAttention(StreamedAttention):
             return super().__call__(call, with_bins=with_bins)
         query, key, value = (x.contiguous() for x in (call.query, call.key, call.value))
         output = value.new_empty(batch, length, heads, size)
-        sums, normalisers = self._senders.new_empty(9, batch, heads, length).split([8, 1])
-        bins = self._senders.new_empty(batch, heads, length if with_bins else 1, MAP_BINS)
+        sums, normalisers = self.tokens.senders.new_empty(9, batch, heads, length).split([8, 1])
+        bins = self.tokens.senders.new_empty(batch, heads, length if with_bins else 1, MAP_BINS)
         shared: dict[str, Any] = {
             "query": query,
             "key": key,
-            "senders": self._senders,
+            "senders": self.tokens.senders,
             "key_ranges": ranges[0],
             "sums": sums,
             "normalisers": normalisers,

@@ -66,9 +66,8 @@ def _attention(
 ) -> tuple[Tensor, None]:
     key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
     mask = attention_mask.to(query.dtype)
-    return masked_attention(query, key, value, mask, scaling, dropout, softcap).transpose(
-        1, 2
-    ), None
+    output = masked_attention(query, key, value, mask, scaling, dropout, softcap)
+    return output.transpose(1, 2), None
 
 
 AttentionInterface.register(_NAME, _attention)

@@ -8,7 +8,7 @@ import torch
 from aura_qa.core.errors import InputError
 from aura_qa.models.loading import Model
 
-# A token's states inside one layer, in units of the hidden size. Larger batches are no quicker.
+# A token's states inside one layer, in units of the hidden size. All three are estimates.
 _WORKING_VECTORS, _FEWEST_TOKENS, _MOST_TOKENS = 32, 1024, 32_768
 
 Item = TypeVar("Item")
