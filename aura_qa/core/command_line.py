@@ -1,6 +1,8 @@
 """What the command-line programs share: dispatch, `--config`, common flags and errors."""
 
 import argparse
+import atexit
+import gc
 import logging
 import re
 import sys
@@ -17,6 +19,7 @@ from cyclopts.config import Dict
 from aura_qa.core.errors import InputError, first_line
 
 MANY = Parameter(consume_multiple=True)
+_COLLECTIONS_BEFORE_A_FULL_ONE = 500
 # By its words, since torch, safetensors and tokenizers each raise a type of their own.
 _NO_ROOM = re.compile(r"No space left|quota exceeded|File too large|inline_container.*(pos|write)")
 
@@ -84,6 +87,7 @@ def run_program(
     tokens = list(sys.argv[1:] if argv is None else argv)
     name = parser.parse_args(tokens[:1] or ["--help"]).command
     logging.basicConfig(format="%(message)s")
+    _spare_full_collections()
     try:
         _call(f"{program} {name}", import_module(f"{package}.{name}").command, tokens[1:])
     except InputError as error:
@@ -96,6 +100,13 @@ def run_program(
         parser.exit(2, f"{program}: {first_line(error)}.\n")
     except KeyboardInterrupt:
         parser.exit(130, "Stopped. Run the same command again to continue.\n")
+
+
+def _spare_full_collections() -> None:
+    """Walking the objects of torch and transformers would be a third of a short command."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _COLLECTIONS_BEFORE_A_FULL_ONE)
+    atexit.register(gc.freeze)
 
 
 def _call(
