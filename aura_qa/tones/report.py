@@ -12,6 +12,7 @@ from aura_qa.core.report import Report, Table
 from aura_qa.data.qa import describe_counts
 
 _EXAMPLES = 20
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,15 @@ def drop_counts(drops: Sequence[Drop], tone: str) -> dict[str, int]:
 
 def variant_statistics(variants: Dataset, drops: Sequence[Drop] = ()) -> dict[str, Any]:
     """`dropped` counts passages by reason; a passage may have several rows."""
-    rows = variants.select_columns(["id", "tone", "context"]).to_list()
-    words = defaultdict(list)
-    for row in rows:
-        words[row["tone"]].append(len((row["context"] or "").split()))
+    ids, words = set(), defaultdict(list)
+    for batch in variants.select_columns(["id", "tone", "context"]).iter(_ROWS_AT_ONCE):
+        ids.update(batch["id"])
+        # Questions share passages.
+        lengths = {text: len((text or "").split()) for text in set(batch["context"])}
+        for tone, text in zip(batch["tone"], batch["context"], strict=True):
+            words[tone].append(lengths[text])
     return {
-        "questions": len({row["id"] for row in rows}),
+        "questions": len(ids),
         "per_tone": {
             tone: {
                 "rows": len(words[tone]),

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
 from datasets import Dataset
+from datasets.fingerprint import generate_random_fingerprint
 from tqdm.auto import tqdm
 
 from aura_qa.core.emotions import EMOTIONS, ORIGINAL, canonical_emotion
@@ -114,6 +116,10 @@ def _variant_rows(dataset: Dataset, rewrites: Mapping[str, Mapping[str, str]]) -
         ),
         strict=True,
     )
-    table = dataset.data.table.take(list(rows))
-    table = table.set_column(table.column_names.index("context"), "context", [list(contexts)])
-    return ToneVariants(table.append_column("tone", [list(tones)]).replace_schema_metadata())
+    table = dataset.data.table
+    place = table.column_names.index("context")
+    table = table.remove_column(place).take(list(rows))
+    table = table.add_column(place, "context", pa.array(contexts, pa.string()))
+    table = table.append_column("tone", pa.array(tones, pa.string()))
+    # Without a fingerprint, `datasets` would pickle the whole table to make one.
+    return ToneVariants(table.replace_schema_metadata(), fingerprint=generate_random_fingerprint())
