@@ -35,7 +35,7 @@ from aura_qa.core.statistics import grouped_mean
 from aura_qa.data.groups import column as text_cells
 from aura_qa.hub_cards.builder import build_parquet
 from aura_qa.hub_cards.publishing import Pushed, push
-from aura_qa.labelling.training import open_classifier
+from aura_qa.labelling.default import open_classifier
 from aura_qa.models.llm import LLMPool
 from aura_qa.models.prompts import load_prompts
 from aura_qa.reading.prompt import checked_template

@@ -38,9 +38,9 @@ def command(
         identity, total = [content_digest(rows)], len(rows)
     settings = {"data": data, "data_digest": identity, "split": str(rows.split), "column": column}
     from aura_qa.labelling.cluster import map_with_classifier
+    from aura_qa.labelling.default import open_classifier
     from aura_qa.labelling.labelling import ROWS_A_BATCH, label_table
     from aura_qa.labelling.profile import run_labelling
-    from aura_qa.labelling.training import open_classifier
 
     opened = open_classifier(classifier, label_map, data_dir=source.data_dir)
     settings |= {"classifier": opened.name, "classifier_revision": opened.identity}

@@ -13,8 +13,8 @@ from aura_qa.core.errors import InputError
 from aura_qa.data.columns import cell_text, with_columns
 from aura_qa.data.texts import text_column
 from aura_qa.labelling.cascade import EmotionClassifier
+from aura_qa.labelling.default import open_classifier
 from aura_qa.labelling.label_map import MapSource
-from aura_qa.labelling.training import open_classifier
 
 Rows = TypeVar("Rows", Dataset, IterableDataset)
 

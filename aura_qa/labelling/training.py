@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 from datasets import Dataset
-from filelock import FileLock
 from torch import Tensor
 
-from aura_qa.core.files import cache_folder, read_json, write_json
+from aura_qa.core.files import read_json, write_json
 from aura_qa.core.hashing import digest
 from aura_qa.core.names import public_name
 from aura_qa.core.runs import RunFolder
@@ -27,7 +26,7 @@ from aura_qa.labelling.cascade import (
     write_cascade,
 )
 from aura_qa.labelling.corpora import Corpora, load_corpora
-from aura_qa.labelling.label_map import NOT_SARCASM, SARCASM, MapSource, load_label_map
+from aura_qa.labelling.label_map import NOT_SARCASM, SARCASM, load_label_map
 from aura_qa.labelling.member import Probabilities, emotion_probabilities
 from aura_qa.labelling.member_training import train_member
 from aura_qa.labelling.recipe import ClassifierRecipe
@@ -64,28 +63,6 @@ def train_classifier(
                 )
             _run(folder, recipe, corpora, seed)
     return EmotionClassifier(folder.path)
-
-
-def open_classifier(
-    classifier: str | Path | EmotionClassifier | None,
-    label_map: MapSource = None,
-    *,
-    data_dir: str | Path | None = None,
-    cache_dir: str | Path | None = None,
-) -> EmotionClassifier:
-    """The named classifier, or else the fast recipe's, which is trained once and then kept."""
-    if isinstance(classifier, EmotionClassifier):
-        return classifier
-    if classifier is None:
-        classifier = (
-            cache_folder(cache_dir) / f"classifier-{digest(asdict(ClassifierRecipe()))[:8]}"
-        )
-        classifier.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(classifier.with_suffix(".lock")):
-            if not (classifier / "results.json").exists():
-                logger.warning("Training the default classifier, once, in %s.", classifier)
-                train_classifier(out=classifier, data_dir=data_dir)
-    return EmotionClassifier(classifier, label_map)
 
 
 class _Model:
