@@ -22,11 +22,12 @@ def map_batches(
     *,
     description: str,
     journal: Path | None = None,
+    key: Callable[[Sequence[Item]], object] = list,
 ) -> list[Any]:
     """The results of `work` on each batch, joined in order.
 
     With a `journal` folder, each batch's results are stored there as JSON under a digest of the
-    batch. The folder must therefore serve one model and one set of settings.
+    batch's `key`. The folder must therefore serve one model and one set of settings.
     """
     results: list[Any] = []
     with tqdm(total=sum(map(len, batches)), desc=description, unit="row", leave=False) as bar:
@@ -34,7 +35,7 @@ def map_batches(
             if journal is None:
                 results += work(batch)
             else:
-                entry = journal / f"{digest(batch)}.json"
+                entry = journal / f"{digest(key(batch))}.json"
                 if not entry.exists():
                     write_json(entry, work(batch))
                 results += read_json(entry)

@@ -1,7 +1,9 @@
 """Decoding in which prompts share their common prefixes and finished rows cost nothing."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,6 @@ from aura_qa.models.packing import packed_execution
 from aura_qa.models.prefix_tree import PrefixTree, sharing_batches
 from aura_qa.models.tree_attention import KeyValueStore, TreePass, supports_trees
 
-IsFinished = Callable[[list[int]], bool]
 # The next token of each of some prompts, given their indices, the step and their logits.
 Choose = Callable[[list[int], int, Tensor], list[int]]
 
@@ -32,41 +33,48 @@ _PADDED_TOKENS = 4096
 _READ_THEIR_PADDING = ("rwkv", "xlstm")
 
 
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """Its reply runs up to and including the token at which `is_finished` holds."""
+
+    ids: list[int]
+    max_new_tokens: int
+    is_finished: Callable[[list[int]], bool]
+
+    @property
+    def longest(self) -> int:
+        return len(self.ids) + self.max_new_tokens
+
+    def ends(self, reply: list[int]) -> bool:
+        return len(reply) >= self.max_new_tokens or self.is_finished(reply)
+
+
 def generate_greedy(
     model: Model,
-    prompts: Sequence[list[int]],
+    prompts: Sequence[Prompt],
     *,
-    max_new_tokens: int,
-    is_finished: IsFinished,
     description: str = "Generating",
     journal: Path | None = None,
 ) -> list[list[int]]:
-    """Each prompt's continuation, up to and including the token at which `is_finished` holds."""
-    batches = _batches(model, prompts, max_new_tokens)
+    """Each prompt's reply."""
+    batches = _batches(model, prompts)
     replies = map_batches(
-        lambda some: _decode(
-            model, some, range(len(some)), max_new_tokens, is_finished, _likeliest
-        ),
-        [[prompts[index] for index in batch] for batch in batches],
+        lambda batch: _decode(model, prompts, batch, _likeliest),
+        batches,
         description=description,
         journal=journal,
+        key=lambda batch: [prompts[index].ids for index in batch],
     )
     by_index = dict(zip((index for batch in batches for index in batch), replies, strict=True))
     return [by_index[index] for index in range(len(prompts))]
 
 
 def generate_each(
-    model: Model,
-    prompts: Sequence[list[int]],
-    *,
-    max_new_tokens: int,
-    is_finished: IsFinished,
-    choose: Choose,
+    model: Model, prompts: Sequence[Prompt], choose: Choose
 ) -> Iterator[tuple[int, list[int]]]:
-    """Each prompt's index and continuation, batch by batch, with tokens picked by `choose`."""
-    for batch in _batches(model, prompts, max_new_tokens):
-        replies = _decode(model, prompts, batch, max_new_tokens, is_finished, choose)
-        yield from zip(batch, replies, strict=True)
+    """Each prompt's index and reply, batch by batch, with tokens picked by `choose`."""
+    for batch in _batches(model, prompts):
+        yield from zip(batch, _decode(model, prompts, batch, choose), strict=True)
 
 
 def sample_tokens(logits: Tensor, temperatures: Sequence[float], draws: Sequence[float]) -> Tensor:
@@ -124,34 +132,38 @@ def longest_in_company(model: Model) -> float:
     return 0 if config.model_type in _READ_THEIR_PADDING else math.inf
 
 
-def _batches(model: Model, prompts: Sequence[list[int]], max_new_tokens: int) -> list[list[int]]:
-    longest = longest_in_company(model) - max_new_tokens
-    alone = [[index] for index, prompt in enumerate(prompts) if len(prompt) > longest]
-    rest = [index for index, prompt in enumerate(prompts) if len(prompt) <= longest]
-    shared = _shared_batches(model, [prompts[index] for index in rest], max_new_tokens)
-    return alone + [[rest[place] for place in batch] for batch in shared]
+def _batches(model: Model, prompts: Sequence[Prompt]) -> list[list[int]]:
+    longest, batches = longest_in_company(model), []
+    company: dict[int, list[int]] = defaultdict(list)
+    for index, prompt in enumerate(prompts):
+        if prompt.longest > longest:
+            batches.append([index])
+        else:
+            # Padded rows run on until the last one ends, so they share a cap.
+            company[0 if supports_trees(model) else prompt.max_new_tokens].append(index)
+    for some in company.values():
+        shared = _shared_batches(model, [prompts[index] for index in some])
+        batches += [[some[place] for place in batch] for batch in shared]
+    return batches
 
 
-def _shared_batches(
-    model: Model, prompts: Sequence[list[int]], max_new_tokens: int
-) -> list[list[int]]:
+def _shared_batches(model: Model, prompts: Sequence[Prompt]) -> list[list[int]]:
+    ids = [prompt.ids for prompt in prompts]
     if not supports_trees(model):
-        return length_batches([*map(len, prompts)], batch_tokens(model, on_cpu=_PADDED_TOKENS))
+        return length_batches([*map(len, ids)], batch_tokens(model, on_cpu=_PADDED_TOKENS))
     tokens = batch_tokens(model, on_cpu=_TREE_TOKENS)
     return sharing_batches(
-        prompts, max_tokens=tokens, max_sequences=tokens // _TOKENS_A_SEQUENCE, room=max_new_tokens
+        ids,
+        max_tokens=tokens,
+        max_sequences=tokens // _TOKENS_A_SEQUENCE,
+        rooms=[prompt.max_new_tokens for prompt in prompts],
     )
 
 
 def _decode(
-    model: Model,
-    prompts: Sequence[list[int]],
-    batch: Sequence[int],
-    max_new_tokens: int,
-    is_finished: IsFinished,
-    choose: Choose,
+    model: Model, prompts: Sequence[Prompt], batch: Sequence[int], choose: Choose
 ) -> list[list[int]]:
-    is_alone = len(prompts[batch[0]]) + max_new_tokens > longest_in_company(model)
+    is_alone = prompts[batch[0]].longest > longest_in_company(model)
     as_tree = supports_trees(model) and not is_alone
     decode = _decode_tree if as_tree else _decode_padded
 
@@ -159,30 +171,23 @@ def _decode(
         def choose_in_part(rows: list[int], step: int, logits: Tensor) -> list[int]:
             return choose([part[row] for row in rows], step, logits)
 
-        some = [prompts[index] for index in part]
-        return decode(model, some, max_new_tokens, is_finished, choose_in_part)
+        return decode(model, [prompts[index] for index in part], choose_in_part)
 
     with packed_execution(model) if as_tree else fast_linear(model), evaluating(model):
         return in_fitting_parts(decode_part, batch)
 
 
-def _decode_tree(
-    model: Model,
-    prompts: Sequence[list[int]],
-    max_new_tokens: int,
-    is_finished: IsFinished,
-    choose: Choose,
-) -> list[list[int]]:
-    tree = PrefixTree(prompts)
-    store = KeyValueStore(len(tree) + len(prompts) * max_new_tokens)
+def _decode_tree(model: Model, prompts: Sequence[Prompt], choose: Choose) -> list[list[int]]:
+    tree = PrefixTree([prompt.ids for prompt in prompts])
+    store = KeyValueStore(len(tree) + sum(prompt.max_new_tokens for prompt in prompts))
     logits = read_prompts(model, tree, store)
     replies: list[list[int]] = [[] for _ in prompts]
     active = list(range(len(prompts)))
-    for length in range(1, max_new_tokens + 1):
-        for index, token in zip(active, choose(active, length - 1, logits), strict=True):
+    for step in range(max(prompt.max_new_tokens for prompt in prompts)):
+        for index, token in zip(active, choose(active, step, logits), strict=True):
             replies[index].append(token)
-        active = [index for index in active if not is_finished(replies[index])]
-        if not active or length == max_new_tokens:
+        active = [index for index in active if not prompts[index].ends(replies[index])]
+        if not active:
             break
         nodes = tree.extend(active, [replies[index][-1] for index in active])
         logits = model(**TreePass(tree, model.device, nodes, store).model_inputs()).logits[0]
@@ -192,33 +197,27 @@ def _decode_tree(
 class _Replies(StoppingCriteria):
     """Collects what `generate` writes, and tells it which rows are finished."""
 
-    def __init__(self, rows: int, is_finished: IsFinished) -> None:
-        self.replies: list[list[int]] = [[] for _ in range(rows)]
-        self.finished = [False] * rows
-        self.is_finished = is_finished
+    def __init__(self, prompts: Sequence[Prompt]) -> None:
+        self.prompts = prompts
+        self.replies: list[list[int]] = [[] for _ in prompts]
+        self.finished = [False] * len(prompts)
 
     def __call__(self, input_ids: Tensor, scores: Any, **_: Any) -> Any:
         for row, token in enumerate(input_ids[:, -1].tolist()):
             if not self.finished[row]:
                 self.replies[row].append(token)
-                self.finished[row] = self.is_finished(self.replies[row])
+                self.finished[row] = self.prompts[row].ends(self.replies[row])
         return torch.tensor(self.finished, device=input_ids.device)
 
 
-def _decode_padded(
-    model: Model,
-    prompts: Sequence[list[int]],
-    max_new_tokens: int,
-    is_finished: IsFinished,
-    choose: Choose,
-) -> list[list[int]]:
+def _decode_padded(model: Model, prompts: Sequence[Prompt], choose: Choose) -> list[list[int]]:
     tokens = torch.nn.utils.rnn.pad_sequence(
-        [torch.tensor(prompt) for prompt in prompts],
+        [torch.tensor(prompt.ids) for prompt in prompts],
         batch_first=True,
         padding_value=-1,
         padding_side="right" if model.config.is_encoder_decoder else "left",
     ).to(model.device)
-    collected = _Replies(len(prompts), is_finished)
+    collected = _Replies(prompts)
 
     def keep_chosen(_: Tensor, logits: Tensor) -> Tensor:
         rows, step = list(range(len(prompts))), max(map(len, collected.replies))
@@ -227,7 +226,7 @@ def _decode_padded(
 
     # Spelt out, because a checkpoint's own settings fill in whatever is left unset.
     greedy = GenerationConfig(
-        max_new_tokens=max_new_tokens,
+        max_new_tokens=prompts[0].max_new_tokens,
         do_sample=False,
         num_beams=1,
         min_length=0,

@@ -1,7 +1,6 @@
 """Requests answered by a transformers model on this machine."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from aura_qa.core.hashing import seeded_random
 from aura_qa.models.chat_format import markup_escaper, render_turn
-from aura_qa.models.generation import IsFinished, generate_each, sample_tokens
+from aura_qa.models.generation import Prompt, generate_each, sample_tokens
 from aura_qa.models.loading import Model, Tokenizer, load_model, load_tokenizer, model_revision
 from aura_qa.models.reasoning import ReplyWriter
 from aura_qa.models.replies import RawReply, Request
@@ -66,14 +65,11 @@ class LocalChat:
             for row, raw in self._vote(writer, dict(prompts)):
                 deliver(row, raw)
                 del prompts[row]
-        by_cap: dict[int, dict[int, list[int]]] = defaultdict(dict)
-        for row, prompt in prompts.items():
-            by_cap[requests[row].max_tokens][row] = prompt
         confidences: dict[int, float] = {}
         decode = partial(self._decode, requests, confidences)
-        for max_tokens, some in by_cap.items():
-            for row, raw in writer.write(some, decode, max_tokens):
-                deliver(row, replace(raw, confidence=confidences.get(row)))
+        caps = {row: requests[row].max_tokens for row in prompts}
+        for row, raw in writer.write(prompts, decode, caps):
+            deliver(row, replace(raw, confidence=confidences.get(row)))
 
     def _vote(
         self, writer: ReplyWriter, prompts: Mapping[int, list[int]]
@@ -96,13 +92,8 @@ class LocalChat:
                 first_tokens[index] = dict(sorted(zip(words, row, strict=True), key=lambda x: x[1]))
             return kept[:, 0].tolist()
 
-        for index, [token] in generate_each(
-            self._model,
-            [prompts[row] for row in rows],
-            max_new_tokens=1,
-            is_finished=lambda _: True,
-            choose=record,
-        ):
+        openings = [Prompt(prompts[row], 1, lambda _: True) for row in rows]
+        for index, [token] in generate_each(self._model, openings, record):
             word = self._tokenizer.decode([token])
             if word.strip().isalpha():
                 row = rows[index]
@@ -112,13 +103,11 @@ class LocalChat:
         self,
         requests: Sequence[Request],
         confidences: dict[int, float],
-        prompts: Mapping[int, list[int]],
-        max_new_tokens: int,
-        is_finished: IsFinished,
+        prompts: Mapping[int, Prompt],
     ) -> Iterator[tuple[int, list[int]]]:
         rows = list(prompts)
         temperatures = [requests[row].temperature for row in rows]
-        streams = [seeded_random("reply", prompts[row], requests[row].sample) for row in rows]
+        streams = [seeded_random("reply", prompts[row].ids, requests[row].sample) for row in rows]
         drawn: list[list[float]] = [[] for _ in rows]
         scores: list[dict[int, float]] = [{} for _ in rows]
 
@@ -134,12 +123,6 @@ class LocalChat:
                 scores[index][step] = score
             return tokens.tolist()
 
-        for index, reply in generate_each(
-            self._model,
-            list(prompts.values()),
-            max_new_tokens=max_new_tokens,
-            is_finished=is_finished,
-            choose=choose,
-        ):
+        for index, reply in generate_each(self._model, list(prompts.values()), choose):
             confidences[rows[index]] = math.exp(fmean(scores[index][x] for x in range(len(reply))))
             yield rows[index], reply

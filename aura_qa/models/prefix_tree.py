@@ -58,17 +58,21 @@ class PrefixTree:
 
 
 def sharing_batches(
-    sequences: Sequence[list[int]], *, max_tokens: int, max_sequences: int, room: int = 0
+    sequences: Sequence[list[int]],
+    *,
+    max_tokens: int,
+    max_sequences: int,
+    rooms: Sequence[int] = (),
 ) -> list[list[int]]:
     """Batches of indices in which sequences with a common prefix are neighbours.
 
-    A batch's tree has at most `max_tokens` nodes, with `room` more counted for each sequence. A
+    A batch's tree has at most `max_tokens` nodes, with each sequence's `rooms` counted too. A
     sequence that is longer than that gets a batch of its own.
     """
     batches: list[list[int]] = []
     size = 0
     for index in sorted(range(len(sequences)), key=lambda index: sequences[index]):
-        cost = len(sequences[index]) + room
+        cost = len(sequences[index]) + (rooms[index] if rooms else 0)
         if batches:
             size += cost - shared_length(sequences[batches[-1][-1]], sequences[index])
         if not batches or size > max_tokens or len(batches[-1]) == max_sequences:

@@ -1,15 +1,15 @@
 """A local model's replies, with the token cap on the answer and room for any reasoning."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 from aura_qa.models.chat_format import end_of_reasoning, stop_ids
-from aura_qa.models.generation import IsFinished
+from aura_qa.models.generation import Prompt
 from aura_qa.models.loading import Model, Tokenizer, token_limit
 from aura_qa.models.replies import RawReply, final_answer, has_reasoning
 
-# Continues prompts, given by row, by at most so many tokens. It gives each row and its reply.
-Decode = Callable[[Mapping[int, list[int]], int, IsFinished], Iterable[tuple[int, list[int]]]]
+# Continues prompts, given by row. It gives each row and its reply.
+Decode = Callable[[Mapping[int, Prompt]], Iterable[tuple[int, list[int]]]]
 
 
 class ReplyWriter:
@@ -28,7 +28,7 @@ class ReplyWriter:
         self,
         prompts: Mapping[int, list[int]],
         decode: Decode,
-        max_tokens: int,
+        max_tokens: Mapping[int, int],
         *,
         one_line: bool = False,
     ) -> Iterator[tuple[int, RawReply]]:
@@ -37,12 +37,6 @@ class ReplyWriter:
         Memory is set aside for the longest reply allowed, so all rows start with the answer's cap,
         and only those that turn out to reason start again with more.
         """
-        fitting = {}
-        for row, prompt in prompts.items():
-            if self.room(prompt) >= max_tokens:
-                fitting[row] = prompt
-            else:
-                yield row, RawReply(None, "too_long")
 
         def ends(reply: list[int], answer: str) -> bool:
             return reply[-1] in self._stops or (one_line and "\n" in answer.lstrip())
@@ -51,23 +45,27 @@ class ReplyWriter:
             text = self._text(reply)
             return ends(reply, text) or has_reasoning(text)
 
-        def ends_after_reasoning(reply: list[int]) -> bool:
+        def ends_after_reasoning(cap: int, reply: list[int]) -> bool:
             answer = (final_answer(self._text(reply)) or "").lstrip()
             length = len(self._tokenizer.encode(answer, add_special_tokens=False))
-            return ends(reply, answer) or length >= max_tokens
+            return ends(reply, answer) or length >= cap
 
-        reasoning: dict[int, dict[int, list[int]]] = defaultdict(dict)
-        unstarted: Iterable[tuple[int, list[int]]] = ((row, []) for row in fitting)
-        starts = unstarted if self.opens_reasoning else decode(fitting, max_tokens, ends_or_reasons)
-        for row, reply in starts:
-            if has_reasoning(self._text(reply)):
-                room = min(self.room(prompts[row]), max_tokens + self._reasoning_tokens)
-                reasoning[room][row] = prompts[row]
+        fitting, reasoning = {}, {}
+        for row, prompt in prompts.items():
+            if self.room(prompt) >= max_tokens[row]:
+                fitting[row] = Prompt(prompt, max_tokens[row], ends_or_reasons)
             else:
-                yield row, self._raw(prompts[row], reply)
-        for room, some in reasoning.items():
-            for row, reply in decode(some, room, ends_after_reasoning):
-                yield row, self._raw(prompts[row], reply)
+                yield row, RawReply(None, "too_long")
+        unstarted: Iterable[tuple[int, list[int]]] = ((row, []) for row in fitting)
+        for row, reply in unstarted if self.opens_reasoning else decode(fitting):
+            prompt, cap = prompts[row], max_tokens[row]
+            if has_reasoning(self._text(reply)):
+                room = min(self.room(prompt), cap + self._reasoning_tokens)
+                reasoning[row] = Prompt(prompt, room, partial(ends_after_reasoning, cap))
+            else:
+                yield row, self._raw(prompt, reply)
+        for row, reply in decode(reasoning) if reasoning else ():
+            yield row, self._raw(prompts[row], reply)
 
     def room(self, prompt: list[int]) -> int:
         """How many tokens the model can write after this prompt."""

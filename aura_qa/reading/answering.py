@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from aura_qa.core.llm_flags import LLMFlags
-from aura_qa.models.generation import IsFinished, generate_greedy
+from aura_qa.models.generation import Prompt, generate_greedy
 from aura_qa.models.llm import LLM, is_remote
 from aura_qa.models.loading import Model
 from aura_qa.models.prompts import fill
@@ -43,14 +43,10 @@ def answer_questions(
     """
     passes = count()
 
-    def decode(
-        prompts: Mapping[int, list[int]], most_tokens: int, is_finished: IsFinished
-    ) -> Iterable[tuple[int, list[int]]]:
+    def decode(prompts: Mapping[int, Prompt]) -> Iterable[tuple[int, list[int]]]:
         replies = generate_greedy(
             model,
             list(prompts.values()),
-            max_new_tokens=most_tokens,
-            is_finished=is_finished,
             description="Answering",
             journal=journal and journal / f"pass-{next(passes)}",
         )
@@ -60,7 +56,8 @@ def answer_questions(
         row: item.ids.tolist() for row, item in enumerate(prompt.encode(contexts, questions))
     }
     writer = ReplyWriter(model, prompt.tokenizer, reasoning_tokens)
-    replies = dict(writer.write(encoded, decode, max_new_tokens, one_line=True))
+    caps = dict.fromkeys(encoded, max_new_tokens)
+    replies = dict(writer.write(encoded, decode, caps, one_line=True))
     return [_local_answer(replies[row]) for row in encoded]
 
 

@@ -54,11 +54,11 @@ def folder(request, tmp_path_factory):
 
 def test_greedy_replies_equal_generate_one_prompt_at_a_time(folder):
     model, tokenizer = load_model(folder)
-    replies = open_llm(folder).complete([Request(text, max_tokens=6) for text in TEXTS])
-    for text, reply in zip(TEXTS, replies, strict=True):
-        ids = prompt_ids(tokenizer, text)
-        tokens = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=6)[0, -6:]
-        expected = tokenizer.decode(tokens, skip_special_tokens=True).strip()
+    requests = [Request(text, max_tokens=cap) for text, cap in zip(TEXTS, (6, 3, 6), strict=True)]
+    for request, reply in zip(requests, open_llm(folder).complete(requests), strict=True):
+        ids, cap = prompt_ids(tokenizer, request.user), request.max_tokens
+        tokens = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=cap)
+        expected = tokenizer.decode(tokens[0, -cap:], skip_special_tokens=True).strip()
         assert (reply.text or reply.partial) == expected
 
 

@@ -34,7 +34,7 @@ def test_a_reply_does_not_depend_on_the_other_prompts(architecture, monkeypatch)
     model, random = build(architecture), np.random.default_rng(0)
     prompts = [random.integers(3, 200, length).tolist() for length in (8, 50, 20, 30)]
     replies = generation.generate_greedy(
-        model, prompts, max_new_tokens=6, is_finished=lambda _: False
+        model, [generation.Prompt(ids, 6, lambda _: False) for ids in prompts]
     )
     for prompt, reply in zip(prompts, replies, strict=True):
         alone = model.generate(torch.tensor([prompt]), max_new_tokens=6)

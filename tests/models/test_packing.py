@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
+from aura_qa.core.files import write_json
+from aura_qa.core.hashing import digest
 from aura_qa.models import generation, tree_attention
-from aura_qa.models.generation import generate_greedy
+from aura_qa.models.generation import Prompt, generate_greedy
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.packing import Pack, packed_execution
 from aura_qa.models.prefix_tree import PrefixTree, sharing_batches
@@ -48,10 +50,12 @@ def test_tree_has_one_node_per_distinct_prefix(sequences):
 
 @given(token_lists, st.integers(1, 20), st.integers(1, 5))
 def test_batches_hold_every_sequence_once_and_within_budget(sequences, budget, most):
-    batches = sharing_batches(sequences, max_tokens=budget, max_sequences=most, room=1)
+    rooms = [index % 3 for index in range(len(sequences))]
+    batches = sharing_batches(sequences, max_tokens=budget, max_sequences=most, rooms=rooms)
     assert sorted(index for batch in batches for index in batch) == list(range(len(sequences)))
     for batch in batches:
-        size = len(PrefixTree([sequences[index] for index in batch])) + len(batch)
+        size = len(PrefixTree([sequences[index] for index in batch]))
+        size += sum(rooms[index] for index in batch)
         assert len(batch) <= most
         assert size <= budget or len(batch) == 1
 
@@ -80,20 +84,40 @@ def test_changing_one_example_leaves_another_unchanged(architecture):
 def test_replies_are_those_of_generate_on_each_prompt_alone(architecture, monkeypatch):
     monkeypatch.setattr(generation, "tokens_a_pass", lambda _: 40)
     monkeypatch.setattr(generation, "_TOKENS_A_SEQUENCE", generation._TREE_TOKENS // 11)
-    model, prompts = tiny_model(architecture), branching_sequences()
-    stops = list(range(0, VOCABULARY, 6))
-    replies = generate_greedy(
-        model, prompts, max_new_tokens=6, is_finished=lambda reply: reply[-1] in stops
-    )
-    for prompt, reply in zip(prompts, replies, strict=True):
-        alone = model.generate(torch.tensor([prompt]), max_new_tokens=6, eos_token_id=stops)
-        assert reply == alone[0, len(prompt) :].tolist()
+    model, stops = tiny_model(architecture), list(range(0, VOCABULARY, 6))
+    prompts = [
+        Prompt(ids, (6, 1, 4)[index % 3], lambda reply: reply[-1] in stops)
+        for index, ids in enumerate(branching_sequences())
+    ]
+    for prompt, reply in zip(prompts, generate_greedy(model, prompts), strict=True):
+        alone = model.generate(
+            torch.tensor([prompt.ids]), max_new_tokens=prompt.max_new_tokens, eos_token_id=stops
+        )
+        assert reply == alone[0, len(prompt.ids) :].tolist()
+
+
+def test_prompts_with_different_caps_are_decoded_together():
+    prompts = [Prompt([4, 5, cap], cap, lambda _: False) for cap in (3, 1, 2)]
+    steps = []
+
+    def choose(indices, step, logits):
+        steps.append(sorted(indices))
+        return logits.argmax(-1).tolist()
+
+    list(generation.generate_each(tiny_model(), prompts, choose))
+    assert steps == [[0, 1, 2], [0, 2], [0]]
+
+
+def test_a_journal_entry_is_found_by_its_prompts_tokens(tmp_path):
+    write_json(tmp_path / f"{digest([[4, 5]])}.json", [[7, 8]])
+    prompts = [Prompt([4, 5], 2, lambda _: False)]
+    assert generate_greedy(tiny_model(), prompts, journal=tmp_path) == [[7, 8]]
 
 
 def test_the_model_is_as_it_was_after_an_exception():
     model = tiny_model(attention="sdpa", hidden_size=256).train()
     with pytest.raises(ZeroDivisionError):
-        generate_greedy(model, [[4, 5]], max_new_tokens=2, is_finished=lambda reply: 1 / 0)
+        generate_greedy(model, [Prompt([4, 5], 2, lambda reply: 1 / 0)])
     assert model.config._attn_implementation == "sdpa"
     assert all(module.training and "forward" not in vars(module) for module in model.modules())
 
