@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from aura_qa.models.prefix_tree import Indices
 
@@ -25,9 +26,7 @@ class Bags:
         """`(layers, bags, hidden)` in float32, from one `(tokens, hidden)` tensor per layer."""
         device = states[0].device
         tokens, starts = self.tokens.to(device), self.starts.to(device)
-        chosen = torch.stack([layer.to(device).index_select(0, tokens) for layer in states]).float()
+        layers = (layer.to(device) for layer in states)
         if len(starts) == len(tokens):
-            return chosen
-        sizes = starts.diff(append=starts.new_tensor([len(tokens)]))
-        sums = chosen.new_zeros(len(states), len(starts), chosen.shape[-1])
-        return sums.index_add(1, torch.repeat_interleave(sizes), chosen) / sizes[:, None]
+            return torch.stack([layer.index_select(0, tokens) for layer in layers]).float()
+        return torch.stack([embedding_bag(tokens, layer.float(), starts) for layer in layers])
