@@ -209,12 +209,27 @@ def _load_weights(
     source = str(Path(name).resolve()) if Path(name).is_dir() else name
     # Left alone, transformers fetches compiled kernels from the Hub and runs them.
     model, report = auto_class.from_pretrained(
-        source, **options, trust_remote_code=False, use_kernels=False, output_loading_info=True
+        source,
+        **options,
+        trust_remote_code=False,
+        use_kernels=False,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # to name them below
     )
-    if whole and report["missing_keys"]:
+    if misshapen := [key for key, *_ in report["mismatched_keys"]]:
         raise InputError(
-            f"{name} lacks weights such as {min(report['missing_keys'])}, so its output would "
-            "be random; give a model that was trained for this task."
+            f"{name} has weights such as {min(misshapen)} in another shape than its config.json "
+            "states; restore the config that they were saved with."
+        )
+    missing = report["missing_keys"]
+    if not whole:
+        # A causal model's states can be read without its head, but not without its layers.
+        is_causal = auto_class is AutoModelForCausalLM
+        missing = [x for x in missing if is_causal and x.startswith(f"{model.base_model_prefix}.")]
+    if missing:
+        raise InputError(
+            f"{name} lacks weights such as {min(missing)}, so its output would be random; "
+            "give a model that was trained for this task."
         )
     return model.to(device)
 

@@ -1,9 +1,15 @@
 """Checkpoints that transformers loads without complaint, or refuses in its own terms."""
 
 import pytest
-from transformers import BertConfig, BertForMaskedLM, ByT5Tokenizer
+from transformers import AutoConfig, BertConfig, BertForMaskedLM, ByT5Tokenizer
 
-from aura_qa import EmotionRegularizedConfig, EmotionRegularizedTrainer, InputError, evaluate_qa
+from aura_qa import (
+    EmotionRegularizedConfig,
+    EmotionRegularizedTrainer,
+    EmotionSubspace,
+    InputError,
+    evaluate_qa,
+)
 from aura_qa.models.llm import LLMFlags, LLMPool, Request
 from aura_qa.models.loading import load_model
 from tests.tiny_models import save_tiny_model, tiny_model
@@ -26,6 +32,18 @@ def test_a_model_that_cannot_reply_is_refused(tmp_path, tokenizer, questions, fa
             use()
     # Its states can still be read.
     assert load_model(folder)[0].config.model_type == model.config.model_type
+
+
+@pytest.mark.parametrize(
+    ("setting", "fault"),
+    [("num_hidden_layers", "lacks weights such as model.layers"), ("vocab_size", "another shape")],
+)
+def test_weights_that_do_not_fit_their_config_are_refused(tmp_path, questions, setting, fault):
+    config = AutoConfig.from_pretrained(save_tiny_model(tmp_path))
+    setattr(config, setting, getattr(config, setting) + 1)
+    config.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=fault):
+        EmotionSubspace.fit(tmp_path, None, questions)
 
 
 @pytest.mark.parametrize("architecture", ["qwen2", "gpt2", "gemma2"])
