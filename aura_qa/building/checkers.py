@@ -14,7 +14,7 @@ from aura_qa.metrics.answers import answer_words
 from aura_qa.models.chat_format import markup_escaper
 from aura_qa.models.generation import length_batches, tokens_a_pass
 from aura_qa.models.linear import fast_linear
-from aura_qa.models.llm import LLM, LLMPool, Request, is_remote
+from aura_qa.models.llm import LLM, LLMPool, Request, Vote, is_remote
 from aura_qa.models.loading import (
     Model,
     evaluating,
@@ -30,13 +30,15 @@ from aura_qa.models.prompts import fill
 # Before the answer, a reader may also take a preposition and a determiner.
 _WORDS_BEFORE, _LONGEST_SPAN = 2, 12
 _VOTE_TOKENS = 8
+_STATUSES = {True: OPEN, False: "unsupported", None: "unanswered"}
 
 
 class Checker(Protocol):
     name: str
     identity: object
 
-    def accepts(self, candidates: Sequence[Candidate]) -> list[bool]: ...
+    def accepts(self, candidates: Sequence[Candidate]) -> Sequence[bool | None]:
+        """None where the model gave no reply."""
 
 
 def load_checker(name: str, pool: LLMPool, prompt: str = PROMPTS["check"]) -> Checker:
@@ -54,7 +56,7 @@ def check(checkers: Sequence[Checker], candidates: Sequence[Candidate]) -> None:
     for checker in checkers:
         asked = [one for one in candidates if one.status == OPEN]
         for one, is_accepted in zip(asked, checker.accepts(asked), strict=True):
-            one.status = OPEN if is_accepted else "unsupported"
+            one.status = _STATUSES[is_accepted]
 
 
 class ChatChecker:
@@ -66,14 +68,17 @@ class ChatChecker:
         self.name, self._llm, self._prompt = llm.name, llm, prompt
         self.identity: object = llm.identity | {"prompt": prompt}
 
-    def accepts(self, candidates: Sequence[Candidate]) -> list[bool]:
+    def accepts(self, candidates: Sequence[Candidate]) -> list[bool | None]:
         texts = (
             fill(self._prompt, text=x.passage.text, question=x.question, answer=x.answer)
             for x in candidates
         )
         requests = [Request(text, "", _VOTE_TOKENS) for text in texts]
         votes = self._llm.ask_yes_no(requests, description="Checking")
-        return [x.verdict == "yes" and (x.probability or 1) >= self.LEAST_SUPPORT for x in votes]
+        return [self._is_sure(vote) if vote.status == "ok" else None for vote in votes]
+
+    def _is_sure(self, vote: Vote) -> bool:
+        return vote.verdict == "yes" and (vote.probability or 1) >= self.LEAST_SUPPORT
 
 
 class EntailmentChecker:
@@ -85,10 +90,13 @@ class EntailmentChecker:
         self.name, self._llm = name, NLIJudge(name, pool).llm
         self.identity: object = self._llm.identity
 
-    def accepts(self, candidates: Sequence[Candidate]) -> list[bool]:
+    def accepts(self, candidates: Sequence[Candidate]) -> list[bool | None]:
         requests = [Request(x.passage.text, f"{x.question} {x.answer}.", 0) for x in candidates]
         replies = self._llm.complete(requests, description="Checking")
-        return [x.text == "yes" and (x.confidence or 0) >= self.LEAST_SUPPORT for x in replies]
+        return [
+            x.text == "yes" and (x.confidence or 0) >= self.LEAST_SUPPORT if x.text else None
+            for x in replies
+        ]
 
 
 class SpanChecker:

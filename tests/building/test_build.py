@@ -187,15 +187,21 @@ def test_an_nli_checker_needs_entailment_to_be_likely(tmp_path, monkeypatch):
 
 def test_a_chat_checker_is_asked_about_each_answer():
     passage = Passage("book", "Mara left the {key}.", "neutral", 1.0)
-    candidates = [Candidate(passage, None, "writer", "Who left?", x) for x in ("Mara", "Tom", "?")]
+    answers = ("Mara", "Tom", "?", "Ann")
+    candidates = [Candidate(passage, None, "writer", "Who left?", x) for x in answers]
     sure, unsure = (
         completion("Yes", first_token={"Yes": math.log(chance), "No": math.log(1 - chance)})
         for chance in (0.96, 0.94)
     )
-    replies = {"Answer: Mara": sure, "Answer: Tom": unsure, "{key}": "Perhaps"}
+    replies = {"Answer: Mara": sure, "Answer: Tom": unsure, "Answer: Ann": "", "{key}": "Perhaps"}
     with serving(lambda call: next(x for cue, x in replies.items() if cue in call.user)) as server:
         check([load_checker(server.model(), LLMPool())], candidates)
-    assert [one.status for one in candidates] == ["open", "unsupported", "unsupported"]
+    assert [one.status for one in candidates] == [
+        "open",
+        "unsupported",
+        "unsupported",
+        "unanswered",
+    ]
 
 
 def test_support_is_shared_with_abstaining_and_never_with_the_question():
