@@ -11,12 +11,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from datasets import Dataset
 from transformers import (
     AutoModelForSequenceClassification,
-    AutoTokenizer,
-    Trainer,
-    TrainingArguments,
 )
 
 from aura_qa import load_labelled
@@ -26,6 +22,7 @@ from aura_qa.trainers.classifier import ClassifierConfig, ClassifierTrainer
 from aura_qa.trainers.classifier_encoder import FrozenEncoder
 from aura_qa.trainers.classifier_targets import assign_folds, label_matrix
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
+from benchmarks.stock.classifiers import classifier_trainer
 from goemotions_audit.transfer_sets import ENCODER
 
 FOLDS = 5
@@ -57,30 +54,10 @@ def largest_logit_gap(trainer, texts, states):
 
 
 def stock(texts, targets, epochs, sampling):
-    tokenizer = AutoTokenizer.from_pretrained(ENCODER)
-    model = AutoModelForSequenceClassification.from_pretrained(
-        ENCODER, num_labels=len(GOEMOTIONS_LABELS), problem_type="multi_label_classification"
-    )
-    for frozen in (model.bert.embeddings, model.bert.encoder.layer[:-1]):
-        frozen.requires_grad_(False)
-    rows = Dataset.from_dict({**tokenizer(texts, truncation=True), "labels": targets})
-    with TemporaryDirectory() as folder:
-        arguments = TrainingArguments(
-            folder,
-            num_train_epochs=epochs,
-            per_device_train_batch_size=32,
-            learning_rate=1e-4,
-            optim="adamw_torch_fused",
-            max_grad_norm=0,
-            train_sampling_strategy=sampling,
-            save_strategy="no",
-            disable_tqdm=True,
-            dataloader_pin_memory=False,
-        )
-        trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer)
-        start = time.perf_counter()
-        trainer.train()
-        return (time.perf_counter() - start) / epochs, peak_megabytes()
+    trainer = classifier_trainer(ENCODER, texts, targets, epochs=epochs, sampling=sampling)
+    start = time.perf_counter()
+    trainer.train()
+    return (time.perf_counter() - start) / epochs, peak_megabytes()
 
 
 def main():

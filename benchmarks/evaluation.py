@@ -14,33 +14,8 @@ from datasets import disable_progress_bars
 from aura_qa import evaluate_qa, load_qa
 from aura_qa.data.groups import sample_groups
 from aura_qa.models.loading import load_model
-from aura_qa.reading.answering import MAX_ANSWER_TOKENS
-from aura_qa.reading.prompt import QAPrompt
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
-
-
-def batched_generate(model, tokenizer, rows, batch_size):
-    prompts = [
-        one.ids.tolist() for one in QAPrompt(tokenizer).encode(rows["context"], rows["question"])
-    ]
-    order = sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
-    seq2seq = model.config.is_encoder_decoder
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    answers = {}
-    for start in range(0, len(order), batch_size):
-        batch = order[start : start + batch_size]
-        inputs = tokenizer.pad(
-            {"input_ids": [prompts[row] for row in batch]},
-            padding_side="right" if seq2seq else "left",
-            return_tensors="pt",
-        ).to(model.device)
-        output = model.generate(**inputs, max_new_tokens=MAX_ANSWER_TOKENS, do_sample=False)
-        new = output if seq2seq else output[:, inputs["input_ids"].shape[1] :]
-        for row, text in zip(
-            batch, tokenizer.batch_decode(new, skip_special_tokens=True), strict=True
-        ):
-            answers[row] = text.strip().partition("\n")[0].strip()
-    return [answers[row] for row in range(len(prompts))]
+from benchmarks.stock.generating import stock_answers
 
 
 def measure(options, batch_size, onednn):
@@ -51,7 +26,7 @@ def measure(options, batch_size, onednn):
 
     def answer(rows):
         if batch_size:
-            return batched_generate(model, tokenizer, rows.to_dict(), batch_size)
+            return stock_answers(model, tokenizer, rows.to_dict(), batch_size)
         return evaluate_qa(model, rows, tokenizer=tokenizer).rows.to_dict()["prediction"]
 
     answer(rows.select([0]))

@@ -62,7 +62,7 @@ def tone_states(
 ) -> ToneStates:
     """Run a seeded sample of `passages` sources, each inside the training prompt."""
     modules = site_modules(model, site, layers)
-    sources = _sources(variants, passages, seed)
+    sources = tone_sources(variants, passages, seed)
     rows = [row for source in sources for row in source]
     encoded = prompt.encode([row["context"] for row in rows], [row["question"] for row in rows])
     fitting, limit = [], token_limit(model)
@@ -94,7 +94,7 @@ def tone_states(
     )
 
 
-def _sources(variants: Dataset, passages: int, seed: int) -> list[list[Record]]:
+def tone_sources(variants: Dataset, passages: int, seed: int) -> list[list[Record]]:
     """The rows of distinct passages that have two or more tones."""
     variants = as_parallel(variants)
     if "tone" not in variants.column_names:

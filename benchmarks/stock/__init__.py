@@ -1,0 +1,1 @@
+"""The same jobs done with stock libraries, as peers for the benchmarks."""
