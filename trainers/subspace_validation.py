@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 from tqdm.auto import trange
 
 from aura_qa.core.errors import InputError
@@ -43,7 +44,9 @@ def validate_subspace(
         passages=_PASSAGES,
         seed=seed,
     )
-    return measure_subspace(subspace, found, seed)
+    # NumPy and SciPy each bring a pool of threads, and on small probes the two fight for cores.
+    with threadpool_limits(1, "blas"):
+        return measure_subspace(subspace, found, seed)
 
 
 def measure_subspace(subspace: EmotionSubspace, found: ToneStates, seed: int = 0) -> Dataset:
