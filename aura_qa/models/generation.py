@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from peft import PeftModel
 from torch import Tensor
 from transformers import (
     GenerationConfig,
@@ -235,11 +236,27 @@ def _decode_padded(model: Model, prompts: Sequence[Prompt], choose: Choose) -> l
         use_cache=True,
         pad_token_id=0,
     )
+    ids, mask = tokens.clamp(min=0), (tokens >= 0).long()
     model.generate(
-        input_ids=tokens.clamp(min=0),
-        attention_mask=(tokens >= 0).long(),
+        input_ids=ids,
+        attention_mask=mask,
+        **_encoded_in_parts(model, ids, mask),
         generation_config=greedy,
         logits_processor=LogitsProcessorList([keep_chosen]),
         stopping_criteria=StoppingCriteriaList([collected]),
     )
     return collected.replies
+
+
+def _encoded_in_parts(model: Model, ids: Tensor, mask: Tensor) -> dict[str, Any]:
+    """Decoding wants many rows at once, and on a CPU an encoder is quickest on few."""
+    rows = max(tokens_a_pass(model) // ids.shape[1], 1)
+    # An adapter's learnt prompt is added on the way to the encoder.
+    if not model.config.is_encoder_decoder or rows >= len(ids) or isinstance(model, PeftModel):
+        return {}
+    parts = [
+        model.get_encoder()(input_ids=some, attention_mask=seen)
+        for some, seen in zip(ids.split(rows), mask.split(rows), strict=True)
+    ]
+    states = torch.cat([part.last_hidden_state for part in parts])
+    return {"encoder_outputs": type(parts[0])(last_hidden_state=states)}

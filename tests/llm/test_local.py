@@ -52,10 +52,15 @@ def folder(request, tmp_path_factory):
     return str(path)
 
 
-def test_greedy_replies_equal_generate_one_prompt_at_a_time(folder):
+@pytest.mark.parametrize("tokens_a_pass", [8, 1024])
+def test_greedy_replies_equal_generate_one_prompt_at_a_time(
+    folder, tokens_a_pass, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("aura_qa.models.generation.tokens_a_pass", lambda _: tokens_a_pass)
+    llm = LLMPool(LLMFlags(cache_dir=tmp_path)).open(folder)
     model, tokenizer = load_model(folder)
     requests = [Request(text, max_tokens=cap) for text, cap in zip(TEXTS, (6, 3, 6), strict=True)]
-    for request, reply in zip(requests, open_llm(folder).complete(requests), strict=True):
+    for request, reply in zip(requests, llm.complete(requests), strict=True):
         ids, cap = prompt_ids(tokenizer, request.user), request.max_tokens
         tokens = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=cap)
         expected = tokenizer.decode(tokens[0, -cap:], skip_special_tokens=True).strip()
