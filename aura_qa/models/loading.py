@@ -74,8 +74,8 @@ def load_model(
     """A model and its tokenizer. One that is already loaded is returned as it is.
 
     `auto_class` defaults to the causal or encoder-decoder language model. An adapter is merged
-    into its base model, unless it is to be trained further. With `whole`, a checkpoint that lacks
-    weights is refused: transformers would make them up.
+    into its base model, unless it is to be trained further. A checkpoint that lacks layers, or
+    with `whole` any weight, is refused: transformers would make them up.
     """
     if isinstance(model, str | Path):
         name = str(model)
@@ -221,17 +221,18 @@ def _load_weights(
             f"{name} has weights such as {min(misshapen)} in another shape than its config.json "
             "states; restore the config that they were saved with."
         )
-    missing = report["missing_keys"]
-    if not whole:
-        # A causal model's states can be read without its head, but not without its layers.
-        is_causal = auto_class is AutoModelForCausalLM
-        missing = [x for x in missing if is_causal and x.startswith(f"{model.base_model_prefix}.")]
-    if missing:
+    if missing := [key for key in report["missing_keys"] if whole or _shapes_states(model, key)]:
         raise InputError(
             f"{name} lacks weights such as {min(missing)}, so its output would be random; "
             "give a model that was trained for this task."
         )
     return model.to(device)
+
+
+def _shapes_states(model: Model, weight: str) -> bool:
+    """States can be read without a head or a pooler. An encoder-decoder may lack a half."""
+    in_base = model.base_model is model or weight.startswith(f"{model.base_model_prefix}.")
+    return in_base and "pooler" not in weight and not model.config.is_encoder_decoder
 
 
 @contextmanager

@@ -1,7 +1,14 @@
 """Checkpoints that transformers loads without complaint, or refuses in its own terms."""
 
 import pytest
-from transformers import AutoConfig, BertConfig, BertForMaskedLM, ByT5Tokenizer
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForSequenceClassification,
+    BertConfig,
+    BertForMaskedLM,
+    ByT5Tokenizer,
+)
 
 from aura_qa import (
     EmotionRegularizedConfig,
@@ -44,6 +51,17 @@ def test_weights_that_do_not_fit_their_config_are_refused(tmp_path, questions, s
     config.save_pretrained(tmp_path)
     with pytest.raises(InputError, match=fault):
         EmotionSubspace.fit(tmp_path, None, questions)
+
+
+@pytest.mark.parametrize("auto_class", [AutoModel, AutoModelForSequenceClassification])
+def test_an_encoder_may_lack_its_pooler_and_head_but_no_layer(tmp_path, tokenizer, auto_class):
+    config = BertConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
+    BertForMaskedLM(config).save_pretrained(tmp_path)
+    assert load_model(tmp_path, tokenizer, auto_class=auto_class)[0].base_model.pooler
+    config.num_hidden_layers = 2
+    config.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=r"lacks weights such as .*layer\.1"):
+        load_model(tmp_path, tokenizer, auto_class=auto_class)
 
 
 @pytest.mark.parametrize("architecture", ["qwen2", "gpt2", "gemma2"])
