@@ -32,7 +32,8 @@ def drop_counts(drops: Sequence[Drop], tone: str) -> dict[str, int]:
 def variant_statistics(variants: Dataset, drops: Sequence[Drop] = ()) -> dict[str, Any]:
     """`dropped` counts passages by reason; a passage may have several rows."""
     ids, words = set(), defaultdict(list)
-    for batch in variants.select_columns(["id", "tone", "context"]).iter(_ROWS_AT_ONCE):
+    rows = variants.with_format(None).select_columns(["id", "tone", "context"])
+    for batch in rows.iter(_ROWS_AT_ONCE):
         ids.update(batch["id"])
         # Questions share passages.
         lengths = {text: len((text or "").split()) for text in set(batch["context"])}

@@ -30,7 +30,7 @@ from tests.loopback import serving
 
 @pytest.fixture
 def folder(tmp_path, questions):
-    rewrite(questions, tones=["joy"]).save(tmp_path / "toned")
+    rewrite(questions, tones=["joy"]).with_format("arrow").save(tmp_path / "toned")
     return tmp_path / "toned"
 
 
