@@ -19,12 +19,12 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # A module's arguments, with {n} at the small and at the large size.
 BESIDE_PEERS = {
     "training": ("tweetqa --split train --steps {n}", 5, 20),
-    "evaluation": ("squad --limit {n}", 50, 500),
+    "evaluation": ("squad --limit {n}", 30, 300),
     "geometry": ("--tokens {n}", 150, 2048),
     "labelling": ("speed {books} {classifier} --sentences {n}", 1000, 10_000),
     "classifier": ("--rows {n}", 100, 1000),
     "judging": ("speed --rows {n}", 100, 1000),
-    "label_check": ("--limit {n}", 1000, 10_000),
+    "label_check": ("--data goemotions --noise frequency --limit {n}", 1000, 10_000),
     "llm_client": ("--calls {n}", 640, 6400),
 }
 _TWEETS = f"tweetqa --model {MODEL} --limit {{n}}"
@@ -32,11 +32,11 @@ _TWEETS = f"tweetqa --model {MODEL} --limit {{n}}"
 COMMANDS = {
     "rewrite": ("aura_qa rewrite squad --split test --limit {n}", 100, 10_000),
     "rewrite-llm": (f"aura_qa rewrite {_TWEETS.replace('model', 'rewriter')} --split test", 1, 10),
-    "evaluate": (f"aura_qa evaluate {_TWEETS}", 20, 1000),
-    "stress": (f"aura_qa stress {_TWEETS}", 10, 100),
+    "evaluate": (f"aura_qa evaluate {_TWEETS}", 20, 500),
+    "stress": (f"aura_qa stress {_TWEETS}", 5, 50),
     "subspace": (f"aura_qa subspace {_TWEETS} --split train", 12, 128),
     "train": (f"aura_qa train {_TWEETS} --num-train-epochs 1 --test-limit {{n}}", 10, 100),
-    "attention": (f"aura_qa geometry {_TWEETS} --variants 0", 20, 1000),
+    "attention": (f"aura_qa geometry {_TWEETS} --variants 0", 20, 300),
     "train-classifier": ("aura_qa classifier train --limit {n}", 300, 3000),
     "label": (
         "aura_qa label squad --split test --classifier {classifier} --limit {n}",

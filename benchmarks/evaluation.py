@@ -16,6 +16,7 @@ from aura_qa.data.groups import sample_groups
 from aura_qa.models.loading import load_model
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
 from benchmarks.stock.generating import stock_answers
+from benchmarks.stock.settings import peer_batch
 
 
 def measure(options, batch_size, onednn):
@@ -41,7 +42,7 @@ def main():
     parser.add_argument("--split", default="test")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--limit", type=int, default=200)
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 32])
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[*map(peer_batch, (8, 32))])
     options = parser.parse_args()
     contenders = {"ours": (None, True), "ours without oneDNN": (None, False)}
     contenders |= {f"generate, batch {size}": (size, True) for size in options.batch_sizes}

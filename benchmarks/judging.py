@@ -25,6 +25,7 @@ from aura_qa.models.loading import load_model
 from aura_qa.models.nli_judge import log_odds
 from aura_qa.models.replies import RawReply, read_vote
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
+from benchmarks.stock.settings import peer_batch
 
 app = App()
 _QUALITY = ("Judge", "AUC", "AUC, not neutral", "Yes to gold", "Yes to wrong", "Unknown", "Brier")
@@ -132,11 +133,11 @@ def speed(
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     *,
     rows: int = 200,
-    batch_size: tuple[int, ...] = (8, 32),
+    batch_size: tuple[int, ...] = (),
 ):
     """The chat judge's questions, through `ask_yes_no` and through batched `generate`."""
     runs = {"ask_yes_no": in_fresh_process(time_ours, model, rows)}
-    for size in batch_size:
+    for size in batch_size or map(peer_batch, (8, 32)):
         runs[f"generate, batch {size}"] = in_fresh_process(time_generate, model, rows, size)
     our_seconds, ours, _ = runs["ask_yes_no"]
     show(

@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_predict
 from transformers import AutoModel
 
 from aura_qa import load_labelled
-from aura_qa.models.generation import length_batches
+from aura_qa.models.generation import length_batches, tokens_a_pass
 from aura_qa.models.loading import evaluating, load_model
 from benchmarks.measuring import show
 from goemotions_audit import check_labels
@@ -56,7 +56,7 @@ def sentence_embeddings(texts):
     embeddings = torch.empty(len(texts), model.config.hidden_size)
     lengths = [*map(len, tokenizer(texts, truncation=True).input_ids)]
     with evaluating(model):
-        for batch in length_batches(lengths, 1024):
+        for batch in length_batches(lengths, tokens_a_pass(model)):
             inputs = tokenizer(
                 [texts[row] for row in batch], padding=True, truncation=True, return_tensors="pt"
             ).to(model.device)

@@ -21,6 +21,7 @@ from aura_qa.building.prose import read_prose
 from aura_qa.building.scanning import scan_books
 from aura_qa.labelling.cascade import Labels
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
+from benchmarks.stock.settings import peer_batch, peer_dtype
 
 app = App()
 
@@ -35,7 +36,8 @@ def time_ours(classifier, texts):
 
 def time_pipeline(classifier, texts, settings):
     """For each batch size and order. One process serves all, since none leaves a cache."""
-    classify, results = pipeline("text-classification", classifier, truncation=True), []
+    classify = pipeline("text-classification", classifier, truncation=True, dtype=peer_dtype())
+    results = []
     classify(texts[:8])
     for batch_size, by_length in settings:
         start = time.perf_counter()
@@ -54,7 +56,7 @@ def speed(books: str, classifier: str, *, sentences: int = 2000):
     """A seeded sample of sentences. `classifier` must have a single member."""
     every = [one.text for book in read_books(books) for one in read_prose(book.text)[0]]
     texts = random.Random(0).sample(every, min(sentences, len(every)))
-    settings = [(32, True), (4, False), (16, False)]
+    settings = [(peer_batch(32), True), (peer_batch(4), False), (peer_batch(16), False)]
     ours = in_fresh_process(time_ours, classifier, texts)
     runs = {"label_emotions": ours} | {
         f"pipeline, batch {size}{', sorted by length' if by_length else ''}": result

@@ -16,6 +16,7 @@ from cyclopts import App
 
 from aura_qa import EMOTIONS, load_labelled, load_qa
 from aura_qa.data.groups import sample_groups, split_groups
+from benchmarks.stock.settings import peer_batch, peer_dtype
 
 app = App(result_action="return_value")
 classifier = App(name="classifier")
@@ -32,15 +33,18 @@ def _answer(name, rows):
     from benchmarks.stock.generating import stock_answers
 
     model, tokenizer = load_model(name)
-    stock_answers(model, tokenizer, rows.to_dict(), _BATCH)
+    stock_answers(model, tokenizer, rows.to_dict(), peer_batch(_BATCH))
     return model, tokenizer
 
 
 def _use_stock_models():
     """From here on, LLMs run on `generate` and all models on torch's own layers."""
+    from transformers import set_seed
+
     from benchmarks.stock.generating import stock_replies
 
-    run = partialmethod(stock_replies, batch_size=2 * _BATCH)
+    set_seed(0)
+    run = partialmethod(stock_replies, batch_size=peer_batch(2 * _BATCH))
     patch("aura_qa.models.local_chat.LocalChat.run", run).start()
     patch("aura_qa.models.linear._available", lambda: False).start()
 
@@ -48,7 +52,7 @@ def _use_stock_models():
 def _use_stock_states():
     from benchmarks.stock.states import stock_tone_states
 
-    states = partial(stock_tone_states, batch_size=_BATCH)
+    states = partial(stock_tone_states, batch_size=peer_batch(_BATCH))
     patch("aura_qa.trainers.subspace.tone_states", states).start()
     return states
 
@@ -130,7 +134,9 @@ def train(data: str, *, model: str, limit: int, num_train_epochs: int, test_limi
         )
         peer_trainer(ours, epoch_batches(ours), settings, None).train()
         ours.model.save_pretrained(folder)
-    stock_answers(ours.model.merge_and_unload().eval(), tokenizer, test.to_dict(), _BATCH)
+    stock_answers(
+        ours.model.merge_and_unload().eval(), tokenizer, test.to_dict(), peer_batch(_BATCH)
+    )
 
 
 @app.command
@@ -175,7 +181,8 @@ def label(data: str, *, split: str, classifier: str, limit: int):
     from transformers import pipeline
 
     passages = sorted(set(_questions(data, limit, split).to_dict()["context"]), key=len)
-    pipeline("text-classification", classifier, truncation=True)(passages, batch_size=_BATCH)
+    classify = pipeline("text-classification", classifier, truncation=True, dtype=peer_dtype())
+    classify(passages, batch_size=peer_batch(_BATCH))
 
 
 @app.command

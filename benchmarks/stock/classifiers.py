@@ -2,6 +2,7 @@
 
 from tempfile import gettempdir
 
+import torch
 from datasets import Dataset
 from transformers import (
     AutoModelForSequenceClassification,
@@ -9,6 +10,8 @@ from transformers import (
     Trainer,
     TrainingArguments,
 )
+
+from benchmarks.stock.settings import peer_batch, peer_dtype
 
 
 def classifier_trainer(name, texts, targets, *, epochs, batch_size=32, sampling="group_by_length"):
@@ -19,12 +22,16 @@ def classifier_trainer(name, texts, targets, *, epochs, batch_size=32, sampling=
     )
     for frozen in (model.bert.embeddings, model.bert.encoder.layer[:-1]):
         frozen.requires_grad_(False)
+        for module in frozen.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.p = 0.0  # ours has none there either
     rows = Dataset.from_dict({**tokenizer(texts, truncation=True), "labels": targets})
     arguments = TrainingArguments(
         gettempdir(),
         num_train_epochs=epochs,
         per_device_train_batch_size=batch_size,
-        per_device_eval_batch_size=batch_size,
+        per_device_eval_batch_size=peer_batch(batch_size),
+        bf16=peer_dtype() == torch.bfloat16,
         learning_rate=1e-4,
         optim="adamw_torch_fused",
         max_grad_norm=0,

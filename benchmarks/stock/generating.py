@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import torch
+from transformers import StoppingCriteriaList
 
 from aura_qa.core.journal import chunks
 from aura_qa.models.replies import RawReply
@@ -12,15 +13,23 @@ from aura_qa.reading.prompt import QAPrompt
 _LIKELIEST = 20
 
 
-def _generate(model, tokenizer, prompts, **options):
+def _generate(model, tokenizer, prompts, *, one_line=False, **options):
     """The new tokens, and the whole output."""
     seq2seq = model.config.is_encoder_decoder
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     inputs = tokenizer.pad(
         {"input_ids": prompts}, padding_side="right" if seq2seq else "left", return_tensors="pt"
     ).to(model.device)
+    start = 1 if seq2seq else inputs["input_ids"].shape[1]
+
+    def ends_a_line(ids, _scores, **_):
+        texts = tokenizer.batch_decode(ids[:, start:])
+        return torch.tensor(["\n" in text.lstrip() for text in texts], device=ids.device)
+
+    if one_line:
+        options["stopping_criteria"] = StoppingCriteriaList([ends_a_line])
     output = model.generate(**inputs, return_dict_in_generate=True, **options)
-    return output.sequences[:, 1 if seq2seq else inputs["input_ids"].shape[1] :], output
+    return output.sequences[:, start:], output
 
 
 def stock_answers(model, tokenizer, rows, batch_size):
@@ -30,7 +39,7 @@ def stock_answers(model, tokenizer, rows, batch_size):
     for batch in chunks(order, batch_size):
         some = [prompts[row] for row in batch]
         new, _ = _generate(
-            model, tokenizer, some, max_new_tokens=MAX_ANSWER_TOKENS, do_sample=False
+            model, tokenizer, some, one_line=True, max_new_tokens=MAX_ANSWER_TOKENS, do_sample=False
         )
         texts = tokenizer.batch_decode(new, skip_special_tokens=True)
         answers.update(zip(batch, texts, strict=True))

@@ -55,12 +55,16 @@ def peer_trainer(ours, batches, settings, trl_settings):
             pairs = inputs.pop("pairs")
             with recording(blocks(self.model)) as states:
                 loss = super().compute_loss(model, inputs, num_items_in_batch=num_items_in_batch)
-            first, second = (
-                torch.stack([layer[torch.cat(side)] for layer in states]).float()
-                for side in zip(*pairs, strict=True)
-            )
-            with torch.autocast(first.device.type, enabled=False):
-                per_token = literal_pair_loss(first, second, basis, mean)
+            sides, parts = [torch.cat(side) for side in zip(*pairs, strict=True)], []
+            # As in ours: a layer at a time on a CPU, and all at once on a GPU.
+            step = 1 if basis.is_cpu else len(states)
+            for layers in (slice(at, at + step) for at in range(0, len(states), step)):
+                first, second = (
+                    torch.stack([layer[side] for layer in states[layers]]).float() for side in sides
+                )
+                with torch.autocast(basis.device.type, enabled=False):
+                    parts.append(literal_pair_loss(first, second, basis[layers], mean[layers]))
+            per_token = torch.stack(parts).mean(0)
             per_pair = per_token.split([len(pair[0]) for pair in pairs])
             return loss + torch.stack([part.mean() for part in per_pair]).mean()
 
