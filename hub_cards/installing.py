@@ -20,6 +20,7 @@ from filelock import FileLock
 from aura_qa.core.errors import InputError, first_line
 from aura_qa.core.files import write_json
 from aura_qa.core.names import public_name
+from aura_qa.data.columns import unhashed
 from aura_qa.data.groups import column
 from aura_qa.data.qa import load_qa, load_qa_splits
 from aura_qa.data.sample import SAMPLE
@@ -132,7 +133,7 @@ def _alike(splits: Mapping[str, Dataset], source: str | Path) -> dict[str, Datas
     """The splits with the same columns, which a builder needs. A missing one is null."""
     tables = [rows.with_format("arrow")[:] for rows in splits.values()]
     try:
-        joined = Dataset(pa.concat_tables(tables, promote_options="permissive"), fingerprint="all")
+        joined = unhashed(pa.concat_tables(tables, promote_options="permissive"))
     except pa.ArrowException as error:
         raise InputError(
             f"The splits of {source} disagree ({first_line(error)}); give that column one type."

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from bs4.dammit import EncodingDetector
 from aura_qa.core.errors import InputError, first_line
 
 NESTING = 32
+_CONTAINERS = {list, dict}
 _YAML_VALUES = 100_000
 
 
@@ -69,8 +70,9 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
 
 def members(values: Iterable[Any]) -> Iterator[Any]:
     """What the lists and dicts among `values` hold."""
-    containers = (value for value in values if type(value) in (list, dict))
-    return (x for one in containers for x in (one.values() if type(one) is dict else one))
+    return chain.from_iterable(
+        one.values() if type(one) is dict else one for one in values if type(one) in _CONTAINERS
+    )
 
 
 def _too_large(path: str | Path) -> InputError:

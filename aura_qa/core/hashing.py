@@ -4,10 +4,11 @@ import hashlib
 import json
 import random
 
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
+
 
 def digest(*parts: object) -> str:
-    text = json.dumps(parts, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(_as_json(parts).encode()).hexdigest()[:16]
 
 
 def seeded_random(*parts: object) -> random.Random:

@@ -5,10 +5,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 from datasets import ClassLabel, Dataset, DatasetInfo, Features
+from datasets.fingerprint import generate_random_fingerprint
 
 from aura_qa.core.errors import InputError, require_choice
 
@@ -62,11 +64,13 @@ class Schema:
 
 
 def column_names(records: Iterable[Mapping[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(name for record in records for name in record))
+    return list(dict.fromkeys(chain.from_iterable(records)))
 
 
 def cell_text(value: object) -> str:
     """A cell as text, with Unix line ends. Missing values are empty."""
+    if type(value) is str and "\r" not in value:
+        return value.strip()
     if value is None or value != value:
         return ""
     if type(value) is float and value.is_integer():
@@ -77,7 +81,7 @@ def cell_text(value: object) -> str:
 def column_texts(records: Iterable[Mapping[str, Any]], name: str | None, source: str) -> list[str]:
     """Each record's cell as text. With no `name`, all are empty."""
     cells = [record.get(name or "") for record in records]
-    if any(isinstance(cell, list | dict) for cell in cells):
+    if any(issubclass(kind, list | dict) for kind in set(map(type, cells))):
         raise InputError(f"Column {name!r} of {source} holds lists or objects; give it plain text.")
     return list(map(cell_text, cells))
 
@@ -116,7 +120,12 @@ def to_dataset(columns: Mapping[str, Any]) -> Dataset:
             raise InputError(
                 f"Column {name!r} has a broken character in {error.object[:60]!r}; remove it."
             ) from error
-    return Dataset(pa.table(arrays))
+    return unhashed(pa.table(arrays))
+
+
+def unhashed(table: pa.Table, kind: type[Dataset] = Dataset, **options: Any) -> Dataset:
+    """Without a fingerprint, `datasets` would pickle the whole table to make one."""
+    return kind(table, fingerprint=generate_random_fingerprint(), **options)
 
 
 def with_columns(
@@ -135,7 +144,7 @@ def with_columns(
     joined = pa.table(arrays)
     kept = {name: kind for name, kind in dataset.features.items() if name not in columns}
     features = Features({**Features.from_arrow_schema(joined.schema), **kept})
-    return Dataset(joined, DatasetInfo(features=features))
+    return unhashed(joined, info=DatasetInfo(features=features))
 
 
 def _plain(name: str) -> str:

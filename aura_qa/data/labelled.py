@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ _TICKS = {"1", "true", "yes", "y", "x"}
 _BLANKS = {"0", "false", "no", "n", ""}
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 _QUOTES = "'\"\u2018\u2019\u201c\u201d"
+_DISTINCT_CELLS = 4096
 _NOT_A_LABEL = "example_very_unclear"  # a rater's flag in GoEmotions' raw files
 
 _log = logging.getLogger(__name__)
@@ -116,19 +117,24 @@ def label_names(cell: Any) -> list[str]:
 
 
 def _label_parts(cell: Any) -> list[str]:
-    if isinstance(cell, list):
-        parts = list(map(cell_text, cell))
-    else:
-        text = cell_text(cell)
-        if printed := re.fullmatch(r"\[(.*)\]|\((.*)\)|\{(.*)\}", text, re.DOTALL):
-            # NumPy prints its items with only a space between them.
-            inside = printed[1] or printed[2] or printed[3] or ""
-            text = re.sub(r"""(?<=['"])\s+(?=['"])|(?<=[\d.])\s+(?=\d)""", ",", inside)
-        parts = [part.strip().strip(_QUOTES) for part in re.split("[,;|\n]", text)]
-    parts = [unicodedata.normalize("NFC", part) for part in parts]
+    parts = map(cell_text, cell) if isinstance(cell, list) else _split_labels(cell_text(cell))
+    return [name for name in map(_label_name, parts) if name not in _MISSING]
+
+
+@lru_cache(_DISTINCT_CELLS)
+def _split_labels(text: str) -> tuple[str, ...]:
+    if printed := re.fullmatch(r"\[(.*)\]|\((.*)\)|\{(.*)\}", text, re.DOTALL):
+        # NumPy prints its items with only a space between them.
+        inside = printed[1] or printed[2] or printed[3] or ""
+        text = re.sub(r"""(?<=['"])\s+(?=['"])|(?<=[\d.])\s+(?=\d)""", ",", inside)
+    return tuple(part.strip().strip(_QUOTES) for part in re.split("[,;|\n]", text))
+
+
+@lru_cache(_DISTINCT_CELLS)
+def _label_name(part: str) -> str:
+    name = " ".join(unicodedata.normalize("NFC", part.lower()).split())
     # A column of numbers with one gap is often stored as floats.
-    names = (re.sub(r"^(-?\d+)\.0*$", r"\1", " ".join(part.lower().split())) for part in parts)
-    return [name for name in names if name not in _MISSING]
+    return re.sub(r"^(-?\d+)\.0*$", r"\1", name)
 
 
 def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, str]) -> Dataset:
@@ -149,14 +155,16 @@ def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, s
         return column_texts(records, found.get(role), source)
 
     if one_hot:
-        cells = [[name for name in one_hot if _mark(record, name) in _TICKS] for record in records]
+        ticked = ([name for name in one_hot if _mark(x, name) in _TICKS] for x in records)
+        cells = list(map(_label_parts, ticked))
     else:
         cells = [_label_parts(record.get(found["labels"])) for record in records]
         _refuse_vectors(cells, found["labels"], source)
+    contents = texts("text")
     table: dict[str, Any] = {
-        "id": _distinct_ids(texts("id"), texts("text")),
-        "text": texts("text"),
-        "labels": pa.array(list(map(label_names, cells)), pa.list_(pa.string())),
+        "id": _distinct_ids(texts("id"), contents),
+        "text": contents,
+        "labels": pa.array([sorted(set(cell)) for cell in cells], pa.list_(pa.string())),
     }
     if "group" in found:
         table["group"] = [
@@ -170,7 +178,12 @@ def _labelled_dataset(records: list[Record], source: str, chosen: Mapping[str, s
 
 
 def _mark(record: Record, name: str) -> str:
-    return re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", cell_text(record.get(name)).lower())
+    return _plain_mark(cell_text(record.get(name)))
+
+
+@lru_cache(_DISTINCT_CELLS)
+def _plain_mark(text: str) -> str:
+    return re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", text.lower())
 
 
 def _one_hot_columns(
@@ -230,6 +243,8 @@ def _distinct_ids(given: list[str], texts: list[str]) -> list[str]:
     """A row without an id gets a digest of its text, and repeats are numbered."""
     ids = [id_ or digest(text) for id_, text in zip(given, texts, strict=True)]
     taken, repeats = set(ids), Counter[str]()
+    if len(taken) == len(ids):
+        return ids
     for row, id_ in enumerate(ids):
         repeats[id_] += 1
         if repeats[id_] > 1:

@@ -28,7 +28,7 @@ def checked_archive(path: Path, content: Path | IO[bytes]) -> zipfile.ZipFile:
 def check_values(path: Path, values: list[Any]) -> None:
     """Level by level, so that deep input cannot exhaust the stack."""
     for _ in range(NESTING + 1):
-        if any(type(value) is str and len(value) > FIELD_CHARACTERS for value in values):
+        if max([len(x) for x in values if type(x) is str], default=0) > FIELD_CHARACTERS:
             raise too_long(path)
         if not (values := list(members(values))):
             return

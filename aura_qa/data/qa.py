@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -168,10 +169,11 @@ def qa_dataset(
         "answers": pa.array(answers, pa.list_(pa.string())),
         "group": texts("group"),
     }
+    emotion_of = cache(canonical_emotion)
     if "emotion" in found:
-        table["emotion"] = [canonical_emotion(name) or None for name in texts("emotion")]
+        table["emotion"] = [emotion_of(name) or None for name in texts("emotion")]
     if "tone" in found:
-        table["tone"] = [canonical_emotion(name) or ORIGINAL for name in texts("tone")]
+        table["tone"] = [emotion_of(name) or ORIGINAL for name in texts("tone")]
     elif "emotion" in found and _marks_variants(table["id"], questions, table["emotion"]):
         table["tone"] = [name or ORIGINAL for name in table["emotion"]]
     tones = table.get("tone", [ORIGINAL] * len(records))
@@ -198,6 +200,8 @@ def _marks_variants(ids: list[str], questions: list[str], emotions: list[str | N
 
 def _distinct_ids(ids: list[str], questions: list[str], tones: list[str]) -> list[str]:
     """Number repeated ids, so that an id names one question with at most one row per tone."""
+    if len(set(ids)) == len(ids):
+        return ids
     repeats: Counter[tuple[str, str, str]] = Counter()
     owners: dict[str, dict[tuple[str, int], int]] = {}
     distinct = []
@@ -214,7 +218,9 @@ def _filled_groups(
 ) -> list[str]:
     """Rows without a group are grouped by passage; a question's variants follow its original."""
     group_of: dict[str, str] = {}
-    for index in sorted(range(len(ids)), key=lambda row: (tones[row] != ORIGINAL, tones[row])):
+    passage_group = cache(digest)
+    order = ["" if tone == ORIGINAL else tone for tone in tones]
+    for index in sorted(range(len(ids)), key=order.__getitem__):
         if ids[index] not in group_of:
-            group_of[ids[index]] = groups[index] or digest(contexts[index])
+            group_of[ids[index]] = groups[index] or passage_group(contexts[index])
     return [group_of[id_] for id_ in ids]

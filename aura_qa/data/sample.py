@@ -19,7 +19,7 @@ def sample_splits() -> Splits:
 
 def _records(split: str) -> list[Record]:
     collections = sorted((files("aura_qa.data") / "passages").iterdir(), key=lambda file: file.name)
-    passages = [entry for file in collections for entry in yaml.safe_load(file.read_bytes())]
+    passages = [x for file in collections for x in yaml.load(file.read_bytes(), yaml.CSafeLoader)]
     return [
         {"id": f"{passage['id']}-{number}", "context": text, "group": passage["id"], "tone": tone}
         | question

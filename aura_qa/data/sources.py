@@ -1,8 +1,10 @@
 """From a file, a folder, a Hub id or a known name to the records of one split."""
 
+import glob
 import logging
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +21,7 @@ from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 from aura_qa.core.errors import InputError, first_line
 from aura_qa.core.files import read_text
 from aura_qa.core.names import is_hub_id
-from aura_qa.data.columns import dataset_records
+from aura_qa.data.columns import dataset_records, unhashed
 from aura_qa.data.tables import TABLE_SUFFIXES, HeaderScore, Record, read_table, table_format
 
 logger = logging.getLogger(__name__)
@@ -133,7 +135,7 @@ def stored_split(name: str) -> str:
 
 def named_split(rows: datasets.Dataset, name: str) -> datasets.Dataset:
     """With its `split` set, so that what is made of a test split is saved as one."""
-    return datasets.Dataset(rows.data, split=datasets.NamedSplit(stored_split(name)))
+    return unhashed(rows.data, split=datasets.NamedSplit(stored_split(name)))
 
 
 def held_out_splits(splits: Splits) -> list[str]:
@@ -148,14 +150,14 @@ def card_configs(source: str | Path) -> list[str]:
     path = Path(source).expanduser()
     if not (_has_card(path) if path.exists() else is_hub_id(source)):
         return []
-    with loading_dataset(source) as name:
+    with _loading_whole(source) as name:
         return list(datasets.get_dataset_config_names(name))
 
 
 def load_config(
     source: str | Path, config: str | None, revision: str | None
 ) -> datasets.DatasetDict:
-    with loading_dataset(source) as name, tempfile.TemporaryDirectory() as scratch:
+    with _loading_whole(source) as name, tempfile.TemporaryDirectory() as scratch:
         # A folder is cached under its bare name, where it would hide an installed dataset.
         local = {"cache_dir": scratch, "keep_in_memory": True} if Path(name).is_dir() else {}
         return datasets.load_dataset(name, config, revision=revision, **local)
@@ -180,6 +182,17 @@ def loading_dataset(source: str | Path) -> Iterator[str]:
         raise InputError(
             f"{source} did not load as a dataset ({first_line(cause)}); {_remedy(source, cause)}."
         ) from error
+
+
+def reads_as_pattern(name: str) -> bool:
+    """`datasets` globs a folder's path, so `run [1]` would give the files of `run 1`, or none."""
+    return Path(name).is_dir() and glob.glob(name) != [name]  # noqa: PTH207
+
+
+@contextmanager
+def _loading_whole(source: str | Path) -> Iterator[str]:
+    with loading_dataset(source) as name, tempfile.TemporaryDirectory() as scratch:
+        yield shutil.copytree(name, f"{scratch}/rows") if reads_as_pattern(name) else name
 
 
 def _remedy(source: str | Path, error: BaseException) -> str:

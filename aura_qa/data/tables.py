@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import zipfile
 import zlib
 from codecs import BOM_UTF32_BE
@@ -15,13 +16,12 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from datasets import Dataset
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from aura_qa.core.errors import InputError, first_line, require_choice
 from aura_qa.core.files import decode
 from aura_qa.data import limits
-from aura_qa.data.columns import cell_text, dataset_records
+from aura_qa.data.columns import cell_text, dataset_records, unhashed
 
 Record = dict[str, Any]
 HeaderScore = Callable[[Sequence[str]], int]
@@ -31,6 +31,7 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (*_DELIMITED, *_JSON, *_WORKBOOKS, ".parquet")
 _HEADER_SEARCH_ROWS, _ROWS_A_COUNT = 20, 64
+_NOT_SPACE = re.compile(r"\S")
 _DAMAGED = (pa.ArrowException, CalamineError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)
 
 
@@ -118,9 +119,9 @@ def _parquet_records(path: Path, data: bytes) -> list[Record]:
         limits.check_size(path, size)
     table = stored.read()
     if b"huggingface" in (table.schema.metadata or {}):
-        # `datasets` keeps the names of class labels there. A fingerprint saves hashing the table.
+        # `datasets` keeps the names of class labels there.
         with suppress(ValueError):  # it has a type that this `datasets` does not know
-            return dataset_records(Dataset(table, fingerprint="file"))
+            return dataset_records(unhashed(table))
     return list(table.to_pylist())
 
 
@@ -129,9 +130,9 @@ def _json_records(path: Path, text: str) -> list[Record]:
     decoder = json.JSONDecoder(parse_float=_WrittenNumber)
     records: list[Any] = []
     position = 0
-    while (position := _skip_space(text, position)) < len(text):
+    while start := _NOT_SPACE.search(text, position):
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{path} is not valid JSON at line {error.lineno} ({error.msg}); correct it."
@@ -154,12 +155,6 @@ def _rows_of_columns(table: Record) -> list[Record] | None:
     ):
         return None
     return [{name: x[key] for name, x in zip(table, columns, strict=True)} for key in columns[0]]
-
-
-def _skip_space(text: str, position: int) -> int:
-    while position < len(text) and text[position].isspace():
-        position += 1
-    return position
 
 
 def _delimited_records(path: Path, text: str, header_score: HeaderScore) -> list[Record]:
@@ -250,15 +245,15 @@ def _grid_records(path: Path, grid: list[list[str]], header_score: HeaderScore) 
     if repeated := next((name for name in header if name and header.count(name) > 1), None):
         raise InputError(f"{path} has two columns named {repeated!r}; rename one.")
     width = max((index + 1 for index, name in enumerate(header) if name), default=0)
-    records = []
+    records, padding = [], [""] * len(header)
     for number, row in enumerate(grid[start + 1 :], start + 2):
-        cells = [cell.strip() for cell in row]
+        cells = list(map(str.strip, row))
         if any(cells[width:]):
             raise InputError(
                 f"Row {number} of {path} has more cells than the header; "
                 "quote text that holds the separator, or name the extra column."
             )
         if any(cells) and cells != header:
-            padded = zip(header, cells + [""] * len(header), strict=False)
-            records.append({name: cell for name, cell in padded if name})
+            records.append(record := dict(zip(header, cells + padding, strict=False)))
+            record.pop("", None)
     return records

@@ -18,7 +18,14 @@ from aura_qa.data import labelled, labelled_sets, qa
 from aura_qa.data.columns import Schema, column_names, to_dataset
 from aura_qa.data.qa_forms import question_records
 from aura_qa.data.sample import SAMPLE
-from aura_qa.data.sources import choose_split, is_known, loading_dataset, named_split, open_splits
+from aura_qa.data.sources import (
+    choose_split,
+    is_known,
+    loading_dataset,
+    named_split,
+    open_splits,
+    reads_as_pattern,
+)
 from aura_qa.data.tables import table_format
 
 _TEXT_NAMES = ("context", *labelled.USUAL_NAMES["text"], *qa.USUAL_NAMES["context"])
@@ -64,6 +71,10 @@ def open_stream(
             require_choice("A streamed file's type", table_format(Path(name)), _STREAMED)
             reader, files = _STREAMED[table_format(Path(name))], glob.escape(name)
             return datasets.load_dataset(reader, data_files=files, split="train", streaming=True)
+        if reads_as_pattern(name):
+            raise InputError(
+                f"{name} cannot be streamed, as its path reads as a pattern; rename it."
+            )
         splits = datasets.load_dataset(name, config, revision=revision, streaming=True)
         return splits[choose_split(source, splits, split)]
 

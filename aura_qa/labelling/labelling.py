@@ -10,7 +10,7 @@ from datasets import Dataset, IterableDataset
 from tqdm.auto import tqdm
 
 from aura_qa.core.errors import InputError
-from aura_qa.data.columns import cell_text, with_columns
+from aura_qa.data.columns import cell_text, unhashed, with_columns
 from aura_qa.data.texts import text_column
 from aura_qa.labelling.cascade import EmotionClassifier
 from aura_qa.labelling.default import open_classifier
@@ -61,7 +61,7 @@ def label_emotions(
 
     features = None
     if dataset.features:
-        no_rows = Dataset(dataset.features.arrow_schema.empty_table(), fingerprint="empty")
+        no_rows = unhashed(dataset.features.arrow_schema.empty_table())
         features = with_columns(no_rows, {x: pa.array([], _TYPES[x]) for x in _TYPES}).features
     return IterableDataset.from_generator(stream, features)
 
@@ -82,4 +82,4 @@ def label_table(table: pa.Table, classifier: EmotionClassifier, column: str | No
         name: pa.array(values, kind)
         for (name, kind), values in zip(_TYPES.items(), zip(*cells, strict=True), strict=True)
     }
-    return with_columns(Dataset(table, fingerprint="batch"), columns).data.table
+    return with_columns(unhashed(table), columns).data.table

@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 from datasets import ClassLabel, Dataset, Features, Json, LargeList, Value
 
-from aura_qa import InputError, load_qa
+from aura_qa import InputError, load_qa, rewrite
 from aura_qa.data.labelled import load_labelled
 from aura_qa.data.texts import arrow_tables, open_stream
 from tests.hub.stand_in_hub import Hub
@@ -96,3 +96,12 @@ def test_a_gate_and_a_broken_connection_get_their_own_remedies(tmp_path):
             text=True,
         )
     assert "accept its terms" in done.stdout and "check the connection" in done.stdout, done.stderr
+
+
+def test_brackets_in_a_folder_name_are_no_pattern(tmp_path):
+    for name, question in (("run 1", "Who?"), ("run [1]", "Where?")):
+        row = {"context": "Ada is in Rome.", "question": question, "answers": ["Ada"]}
+        rewrite(Dataset.from_list([row])).save(tmp_path / name)
+    assert set(load_qa(tmp_path / "run [1]")["question"]) == {"Where?"}
+    with pytest.raises(InputError, match="rename it"):
+        open_stream(tmp_path / "run [1]")
