@@ -9,8 +9,14 @@ from typing import Literal, cast
 Status = Literal["ok", "cut_off", "refused", "malformed", "too_long", "planned"]
 Verdict = Literal["yes", "no", "unknown"]
 
-_THINK_START = re.compile(r"<think(?:ing)?>|\[THINK\]")
-_THINK_END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+_THINK_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "[THINK]": "[/THINK]",
+    "<|channel>": "<channel|>",
+}
+_THINK_START = re.compile("|".join(map(re.escape, _THINK_TAGS)))
+_THINK_END = re.compile("|".join(map(re.escape, _THINK_TAGS.values())))
 _OPENING_VOTE = re.compile(
     r"[\W_]*(?:(?:the )?(?:final )?answer[\W_]+(?:is\W+)?)?(yes|no)(?![^\W_])", re.I
 )
@@ -95,7 +101,7 @@ def final_answer(content: str) -> str | None:
 def closing_tag(content: str) -> str:
     """The tag that would end the reasoning that is still open, if any is."""
     opened = _THINK_START.search(_THINK_END.split(content)[-1])
-    return f"{opened[0][0]}/{opened[0][1:]}" if opened else ""
+    return _THINK_TAGS[opened[0]] if opened else ""
 
 
 def has_reasoning(content: str) -> bool:

@@ -16,6 +16,7 @@ from aura_qa.models.replies import RawReply, Reply, read_reply, read_vote
         ("<think>Rome?</think>\n\nParis", "stop", Reply("Paris")),
         ("Rome?</think>Paris", "stop", Reply("Paris")),
         ("[THINK]Rome?[/THINK]Paris", "stop", Reply("Paris")),
+        ("<|channel>thought\nRome?<channel|>Paris", "stop", Reply("Paris")),
         ("<think>Rome?", "stop", Reply(None, "cut_off")),
         ("<think>Rome?", "length", Reply(None, "cut_off")),
         ("<think>Rome?</think>Par", "length", Reply(None, "cut_off", "Par")),

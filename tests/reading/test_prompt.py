@@ -76,9 +76,10 @@ def test_shortening_keeps_the_frame_and_the_answer(start, length, limit):
         assert np.delete(cut.ids, cut.context).tolist() == [*range(5), *range(35, 40)]
 
 
-def test_a_template_that_takes_a_date_gives_the_same_prompt_every_day():
+@pytest.mark.parametrize("date", ["date_string", "strftime_now('%d %b' + ' %Y')"])
+def test_a_template_with_a_date_gives_the_same_prompt_every_day(date):
     tokenizer = tiny_tokenizer()
-    tokenizer.chat_template = "{{ date_string or strftime_now('%x') }}: {{ messages[0].content }}"
+    tokenizer.chat_template = "{{ " + date + " }}: {{ messages[0].content }}"
     assert QAPrompt(tokenizer).text == f"26 Jul 2024: {DEFAULT_PROMPT}"
 
 
@@ -90,3 +91,17 @@ def test_training_closes_the_reasoning_that_a_template_opens(variants, opening, 
     [question], _ = encode_questions(rows, QAPrompt(tokenizer), max_length=999, tones=None)
     expected = f"{closing}\n\n{rows[0]['answers'][0]}<|im_end|>"
     assert tokenizer.decode(question.plain.reply) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "in_prompt"),
+    [("<|channel|>final<|message|>", True), (" ", False), ("<think></think>", False)],
+)
+def test_the_prompt_ends_with_the_channel_that_the_template_answers_on(header, in_prompt):
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = (
+        "{{ messages[0].content }}<|im_start|>assistant{% for turn in messages[1:] %}"
+        + header
+        + "{{ turn.content }}<|im_end|>{% endfor %}"
+    )
+    assert QAPrompt(tokenizer).text == f"{DEFAULT_PROMPT}<|im_start|>assistant{header * in_prompt}"
