@@ -23,21 +23,28 @@ def draw_batches(
     max_tokens: int,
     max_questions: int,
     min_questions: int = 1,
+    short_limit: float = math.inf,
 ) -> list[list[Draw]]:
-    """Every question once, in a fresh order and tone pair. A pair is never split or cut."""
+    """Every question once, in a fresh order and tone pair. A pair is never split or cut.
+
+    Questions that read more than `short_limit` positions are batched apart from the rest.
+    """
     random = seeded_random("batches", seed, epoch)
-    batches: list[list[Draw]] = [[]]
-    tokens = 0
+    batches: list[list[Draw]] = []
+    filling: dict[tuple[bool, bool], tuple[list[Draw], int]] = {}
     for index in random.sample(range(len(questions)), len(questions)):
-        variants = questions[index].variants
-        tones = tuple(random.sample(list(variants), min(2, len(variants))))
-        cost = sum(len(variants[tone]) for tone in tones)
-        over_budget = tokens + cost > max_tokens and len(batches[-1]) >= min_questions
-        if over_budget or len(batches[-1]) == max_questions:
-            batches.append([])
-            tokens = 0
-        batches[-1].append(Draw(index, tones))
-        tokens += cost
+        question = questions[index]
+        tones = tuple(random.sample(list(question.variants), min(2, len(question.variants))))
+        lengths = [len(question.variants[tone]) for tone in tones]
+        # A reply's last token is not read.
+        kind = (max(lengths) - 1 > short_limit, len(question.plain) - 1 > short_limit)
+        batch, tokens = filling.get(kind, ([], 0))
+        over_budget = tokens + sum(lengths) > max_tokens and len(batch) >= min_questions
+        if not batch or over_budget or len(batch) == max_questions:
+            batch, tokens = [], 0
+            batches.append(batch)
+        batch.append(Draw(index, tones))
+        filling[kind] = batch, tokens + sum(lengths)
     return batches
 
 

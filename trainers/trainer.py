@@ -19,7 +19,7 @@ from transformers import EarlyStoppingCallback, EvalPrediction, TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput, denumpify_detensorize
 
 from aura_qa.core.errors import InputError
-from aura_qa.models.loading import Model, Tokenizer, evaluating, token_limit
+from aura_qa.models.loading import Model, Tokenizer, evaluating, short_rope_limit, token_limit
 from aura_qa.models.packing import packed_execution
 from aura_qa.models.sites import site_modules
 from aura_qa.models.tree_attention import supports_trees
@@ -271,7 +271,12 @@ class EmotionRegularizedTrainer(PublishingTrainer):
     def _draw(self, questions: Sequence[Question], epoch: int, **sizes: int) -> list[list[Draw]]:
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
         return draw_batches(
-            questions, seed=seed, epoch=epoch, max_tokens=self.args.max_batch_tokens, **sizes
+            questions,
+            seed=seed,
+            epoch=epoch,
+            max_tokens=self.args.max_batch_tokens,
+            short_limit=short_rope_limit(self._reader),
+            **sizes,
         )
 
     def _loader(self, questions: list[Question], batches: Any, *, plain: bool) -> DataLoader[Any]:

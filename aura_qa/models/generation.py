@@ -1,6 +1,5 @@
 """Decoding in which prompts share their common prefixes and finished rows cost nothing."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from transformers import (
 
 from aura_qa.core.journal import map_batches
 from aura_qa.models.linear import fast_linear
-from aura_qa.models.loading import Model, evaluating
+from aura_qa.models.loading import Model, evaluating, short_rope_limit
 from aura_qa.models.memory import batch_tokens, in_fitting_parts
 from aura_qa.models.packing import packed_execution
 from aura_qa.models.prefix_tree import PrefixTree, sharing_batches
@@ -125,12 +124,8 @@ def _likeliest(_indices: list[int], _step: int, logits: Tensor) -> list[int]:
 
 def longest_in_company(model: Model) -> float:
     """The longest sequence whose logits do not depend on what else is in its batch."""
-    config = model.config.get_text_config()
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        # One position past this changes the frequencies of a whole pass, and stored keys go stale.
-        return int(rope["original_max_position_embeddings"])
-    return 0 if config.model_type in _READ_THEIR_PADDING else math.inf
+    reads_padding = model.config.get_text_config().model_type in _READ_THEIR_PADDING
+    return 0 if reads_padding else short_rope_limit(model)
 
 
 def _batches(model: Model, prompts: Sequence[Prompt]) -> list[list[int]]:

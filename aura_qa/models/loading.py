@@ -1,5 +1,6 @@
 """Loading a model by Hub id or folder, on the best device and in a type that is fast there."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -127,6 +128,13 @@ def token_limit(model: Model) -> int:
     config = model.config.get_text_config()
     stated = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
     return next(filter(None, stated), _DEFAULT_TOKEN_LIMIT)
+
+
+def short_rope_limit(model: Model) -> float:
+    """With LongRoPE, one position past this changes the frequencies of a whole forward pass."""
+    rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
+    is_long = rope.get("rope_type") == "longrope"
+    return int(rope["original_max_position_embeddings"]) if is_long else math.inf
 
 
 def input_limit(model: Model, tokenizer: Tokenizer) -> int:

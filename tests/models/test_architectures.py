@@ -9,6 +9,8 @@ from aura_qa import EmotionRegularizedConfig
 from aura_qa.models import generation
 from aura_qa.models.loading import token_limit
 from aura_qa.trainers.preparation import with_adapter
+from tests.tiny_models import VOCABULARY
+from tests.trainers.setups import tiny_trainer, training_rows
 
 LAYERS = {"intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2}
 LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
@@ -20,11 +22,13 @@ SETTINGS = {
 }
 
 
-def build(architecture):
+def build(architecture, **changes):
     torch.manual_seed(0)
     size = {"vocab_size": 200, "hidden_size": 32, "num_hidden_layers": 2, "pad_token_id": 0}
     settings = size | {"initializer_range": 0.2, "eos_token_id": None}
-    config = AutoConfig.for_model(architecture, **settings | SETTINGS.get(architecture, {}))
+    config = AutoConfig.for_model(
+        architecture, **settings | SETTINGS.get(architecture, {}) | changes
+    )
     return AutoModelForCausalLM.from_config(config).eval()
 
 
@@ -39,6 +43,26 @@ def test_a_reply_does_not_depend_on_the_other_prompts(architecture, monkeypatch)
     for prompt, reply in zip(prompts, replies, strict=True):
         alone = model.generate(torch.tensor([prompt]), max_new_tokens=6)
         assert reply == alone[0, len(prompt) :].tolist()
+
+
+def test_a_long_rope_loss_does_not_depend_on_the_other_questions(tmp_path):
+    rows = training_rows(6).map(
+        lambda row, index: {"context": row["context"][: 1000 if index % 2 else 30]},
+        with_indices=True,
+    )
+    losses = []
+    for questions in (1, 6):
+        rope = LONG_ROPE | {"original_max_position_embeddings": 200}
+        model = build(
+            "phi3",
+            vocab_size=VOCABULARY,
+            original_max_position_embeddings=200,
+            rope_parameters=rope,
+        )
+        sizes = {"per_device_eval_batch_size": questions, "max_batch_tokens": 10**6}
+        trainer = tiny_trainer(tmp_path, model=model, **sizes)
+        losses.append(trainer.predict(rows).metrics["test_answer_loss"])
+    assert losses[0] == pytest.approx(losses[1], rel=1e-5)
 
 
 @pytest.mark.parametrize("architecture", ["mamba", "llama4_text"])

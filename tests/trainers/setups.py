@@ -8,6 +8,13 @@ from transformers import TrainerCallback
 from aura_qa import EmotionRegularizedConfig, EmotionRegularizedTrainer, load_qa
 from tests.tiny_models import tiny_model, tiny_tokenizer
 
+KEEP_EVERY_STEP = {
+    "eval_strategy": "steps",
+    "eval_steps": 1,
+    "save_strategy": "steps",
+    "save_total_limit": None,
+}
+
 
 @cache
 def training_rows(count):
@@ -83,10 +90,7 @@ def unbroken_and_resumed(folder, **settings):
             max_steps=-1,
             num_train_epochs=3,
             max_batch_tokens=900,
-            eval_strategy="steps",
-            eval_steps=1,
-            save_strategy="steps",
-            save_total_limit=None,
+            **KEEP_EVERY_STEP,
             load_best_model_at_end=False,
             rows=training_rows(11),
             **settings,

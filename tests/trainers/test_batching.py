@@ -35,7 +35,7 @@ def test_an_inserted_word_shifts_matched_but_not_positional_alignment():
 
 def questions_of(lengths):
     variants = [{f"tone{n}": [0] * size for n, size in enumerate(sizes)} for sizes in lengths]
-    return [Question(str(index), str(index), one, None) for index, one in enumerate(variants)]
+    return [Question(str(index), str(index), x, x["tone0"]) for index, x in enumerate(variants)]
 
 
 @given(variant_lengths, st.integers(20, 200), st.integers(1, 3), st.integers(0, 2))
@@ -57,6 +57,12 @@ def test_every_rank_takes_the_stated_steps_and_each_question_comes_once(
         size = sum(len(questions[index].variants[tone]) for index, tones in batch for tone in tones)
         assert size <= budget or len(batch) == 1
         assert all(len(set(tones)) == min(2, len(lengths[index])) for index, tones in batch)
+
+
+def test_long_questions_are_batched_apart_and_still_in_company():
+    sizes = {"max_tokens": 1, "max_questions": 9, "min_questions": 2, "short_limit": 20}
+    batches = draw_batches(questions_of([[5, 5], [50, 50]] * 6), seed=0, epoch=0, **sizes)
+    assert sorted([index % 2 for index, _ in x] for x in batches) == [[0, 0]] * 3 + [[1, 1]] * 3
 
 
 def test_each_epoch_has_fresh_pairs_and_a_seed_repeats_them():

@@ -1,10 +1,7 @@
 """The settings that are meant for GPUs, as far as a CPU can check them."""
 
-from importlib.resources import files
-
 import pytest
 import torch
-from accelerate.commands.config.config_args import load_config_from_file
 from peft import PeftModel
 from torch._dynamo.testing import CompileCounterWithBackend
 
@@ -64,9 +61,3 @@ def test_qlora_trains_an_adapter_for_the_whole_precision_model(tmp_path):
     assert all(x.any() for name, x in loaded.named_parameters() if "lora_B" in name)
     with pytest.raises(InputError, match="needs a model's name and an adapter"):
         tiny_trainer(tmp_path, model=folder, load_in_4bit=True, lora_rank=0)
-
-
-def test_accelerate_reads_the_fsdp_recipe():
-    path = files("aura_qa.trainers") / "recipes" / "accelerate-fsdp.yaml"
-    config = load_config_from_file(str(path))
-    assert (config.distributed_type, config.fsdp_config["fsdp_version"]) == ("FSDP", 2)

@@ -6,19 +6,19 @@ import sys
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from tests.trainers.setups import split_update, tiny_trainer, training_rows
+from tests.trainers.sharded import saved_run
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, model_folder):
-    folder = tmp_path_factory.mktemp("two-processes")
+def run_two(recipe, module, *arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    # `--cpu` would run one process; the DDP recipe with use_cpu runs two on gloo.
-    launch = "--config_file trainers/recipes/accelerate-ddp.yaml"
+    # `--cpu` would run one process; a recipe with use_cpu runs two on gloo.
+    launch = f"--config_file trainers/recipes/accelerate-{recipe}.yaml"
     launch += f" --main_process_ip 127.0.0.1 --main_process_port {port}"
-    script = ["-m", "tests.trainers.two_processes", folder, model_folder]
+    script = ["-m", f"tests.trainers.{module}", *arguments]
     done = subprocess.run(
         [sys.executable, "-m", "accelerate.commands.launch", *launch.split(), *script],
         env=os.environ
@@ -31,6 +31,12 @@ def folder(tmp_path_factory, model_folder):
         timeout=900,
     )
     assert done.returncode == 0, done.stderr[-6000:]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, model_folder):
+    folder = tmp_path_factory.mktemp("two-processes")
+    run_two("ddp", "two_processes", folder, model_folder)
     return folder
 
 
@@ -67,3 +73,15 @@ def test_a_resumed_run_ends_with_the_unbroken_weights(found):
 def test_the_train_command_finishes_one_run_folder(folder):
     assert json.loads((folder / "run/run.json").read_text())["settings"]["processes"] == 2
     assert json.loads((folder / "run/results.json").read_text())["steps"] == 2
+
+
+def test_fsdp_saves_the_weights_of_one_process_and_resumes(tmp_path):
+    run_two("fsdp", "sharded", tmp_path)
+    for rank, file in ((0, "model.safetensors"), (2, "adapter_model.safetensors")):
+        folder = tmp_path / str(rank)
+        saved_run(folder / "alone", 4, lora_rank=rank)
+        alone, unbroken, resumed = (
+            load_file(folder / name / file) for name in ("alone", "unbroken", "resumed")
+        )
+        torch.testing.assert_close({name: unbroken[name] for name in alone}, alone)
+        torch.testing.assert_close(resumed, unbroken, atol=0, rtol=0)
