@@ -56,8 +56,8 @@ def command(
         if not folder.is_finished:
             rewriting = write()
             variants, drops = rewriting.variants, rewriting.drops
-            variants.save(folder.path, split=str(rows.split), sources=[data])
             statistics = variant_statistics(variants, drops)
+            variants.save(folder.path, split=str(rows.split), sources=[data], statistics=statistics)
             report = pool.noted_in(variants_report(variants, drops, statistics, rewriter))
             folder.finish(statistics | {"usage": pool.usage()}, None, report)
     print(folder.summary())

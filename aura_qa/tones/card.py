@@ -1,6 +1,6 @@
 """Tone variants as a folder with a card, and on the Hub."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,14 @@ class ToneVariants(Dataset):  # type: ignore[misc]
 
     made_with: dict[str, Any]
 
-    def save(self, folder: Path, *, split: str = "train", sources: Sequence[str] = ()) -> None:
+    def save(
+        self,
+        folder: Path,
+        *,
+        split: str = "train",
+        sources: Sequence[str] = (),
+        statistics: Mapping[str, Any] | None = None,
+    ) -> None:
         write_parquet(folder / ROWS_FILE, self)
         write_dataset_card(
             folder,
@@ -27,7 +34,7 @@ class ToneVariants(Dataset):  # type: ignore[misc]
             "variants.md",
             task="question-answering",
             sources=sources,
-            tables=[tone_table(variant_statistics(self))],
+            tables=[tone_table(statistics or variant_statistics(self))],
             settings=self.made_with | {"rewriter": public_name(self.made_with["rewriter"])},
             framed=self.made_with["rewriter"] == FRAMING,
             split=split,

@@ -27,7 +27,8 @@ def phrase_bank(tone: str, phrases: str) -> dict[str, dict[int, list[str]]]:
     """A tone's phrases by kind and number of words."""
     require_choice("A framing tone", tone, EMOTIONS)
     require_choice("phrases", phrases, PHRASE_SETS)
-    kinds = yaml.safe_load((files("aura_qa.tones") / "phrases" / f"{tone}.yaml").read_bytes())
+    file = files("aura_qa.tones") / "phrases" / f"{tone}.yaml"
+    kinds = yaml.load(file.read_bytes(), yaml.CSafeLoader)
     bank = {}
     for kind, texts in kinds.items():
         by_length = defaultdict(list)

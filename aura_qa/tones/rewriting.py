@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 from datasets import Dataset
-from datasets.fingerprint import generate_random_fingerprint
 from tqdm.auto import tqdm
 
 from aura_qa.core.emotions import EMOTIONS, ORIGINAL, canonical_emotion
 from aura_qa.core.errors import InputError
+from aura_qa.data.columns import unhashed
 from aura_qa.data.groups import column
 from aura_qa.data.qa import as_qa, describe_counts
 from aura_qa.models.llm import LLM, open_llm
@@ -121,5 +121,5 @@ def _variant_rows(dataset: Dataset, rewrites: Mapping[str, Mapping[str, str]]) -
     table = table.remove_column(place).take(list(rows))
     table = table.add_column(place, "context", pa.array(contexts, pa.string()))
     table = table.append_column("tone", pa.array(tones, pa.string()))
-    # Without a fingerprint, `datasets` would pickle the whole table to make one.
-    return ToneVariants(table.replace_schema_metadata(), fingerprint=generate_random_fingerprint())
+    variants: ToneVariants = unhashed(table.replace_schema_metadata(), ToneVariants)
+    return variants
