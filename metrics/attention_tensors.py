@@ -40,8 +40,10 @@ def tensor_features(
         layer = layer[None, :, kept.start : kept.stop, kept.start : kept.stop]
         sums = reducer.empty(layer.shape[1])
         for queries in reducer.blocks:
-            logits = _logits(layer[:, :, queries].float(), tokens.valid[0], queries)
-            reducer.add(sums, logits, relative_weights(logits), queries, slice(0, len(kept)))
+            block = _seen_keys(layer[:, :, queries].float())
+            keys = slice(0, block.shape[-1])
+            logits = _logits(block * tokens.valid[0, keys], tokens.valid[0, queries])
+            reducer.add(sums, logits, relative_weights(logits), queries, keys)
         features.append(layer_features(sums, tokens, settings.top_k))
     return {name: value[0].tolist() for name, value in model_features(features, settings).items()}
 
@@ -78,13 +80,19 @@ def _answer(span: Sequence[int] | None, kept: range) -> range:
     return range(int(span[0]) - kept.start, int(span[1]) - kept.start)
 
 
-def _logits(weights: Tensor, valid: Tensor, queries: slice) -> Tensor:
-    if not ((weights.sum(-1) - 1).abs() <= _ROW_SUM_TOLERANCE).all() or (weights < 0).any():
+def _seen_keys(weights: Tensor) -> Tensor:
+    """Checked weights, up to the last key that has any: about half of a causal matrix."""
+    if not ((weights.sum(-1) - 1).abs() <= _ROW_SUM_TOLERANCE).all() or weights.amin() < 0:
         raise InputError(
             "each query's weights must be non-negative and sum to 1; give attention after the "
             "softmax, without dropout, and a mask for any padding."
         )
-    counted = weights * valid
-    if not counted[:, :, valid[queries]].any(-1).all():
+    return weights[..., : int(weights.sum(-2).amax((0, 1)).nonzero()[-1]) + 1]
+
+
+def _logits(counted: Tensor, is_query: Tensor) -> Tensor:
+    if not counted.amax(-1)[:, :, is_query].all():
         raise InputError("a query attends to the first token alone; turn drop_first_token off.")
-    return counted.log2().clamp_(min=HIDDEN).contiguous()
+    # The logarithm of zero takes a CPU many times as long as that of another number.
+    is_zero = 1 - counted.sign()
+    return counted.add_(is_zero).log2_().add_(is_zero, alpha=HIDDEN).contiguous()

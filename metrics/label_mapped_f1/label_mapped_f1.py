@@ -1,10 +1,11 @@
 """The `label_mapped_f1` metric."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import datasets
 import evaluate
+import numpy as np
 
 from aura_qa.core.errors import InputError
 from aura_qa.data.labelled_sets import GOEMOTIONS_LABELS
@@ -38,15 +39,27 @@ class LabelMappedF1(evaluate.Metric):  # type: ignore[misc]
             ],
         )
 
+    def compute(self, *, predictions: Any = None, references: Any = None, **options: Any) -> Any:
+        """The scores of the rows added so far, and of any given here."""
+        is_all = self.writer is None and self.num_process == 1 and references is not None
+        if is_all and isinstance(predictions, np.ndarray) and predictions.ndim == 2:
+            # Storing the rows and reading them back would take far longer than scoring them.
+            return self._compute(predictions, references, **options)
+        return super().compute(predictions=predictions, references=references, **options)
+
     def _compute(
         self,
-        predictions: list[list[float]],
-        references: list[str | list[str]],
+        predictions: Any,
+        references: Iterable[str | Sequence[str]],
         label_map: str | LabelMap = "",
         source_labels: Sequence[str] = GOEMOTIONS_LABELS,
     ) -> dict[str, Any]:
-        gold = [labels if isinstance(labels, list) else [labels] for labels in references]
-        for row, labels in enumerate(gold):
-            if len(labels) != 1:
-                raise InputError(f"Reference {row} has {len(labels)} labels; give exactly one.")
-        return mapped_f1(predictions, [labels[0] for labels in gold], label_map, source_labels)
+        gold = [x if isinstance(x, str) else _only(x, row) for row, x in enumerate(references)]
+        return mapped_f1(predictions, gold, label_map, source_labels)
+
+
+def _only(labels: Any, row: int) -> Any:
+    listed = np.atleast_1d(labels).tolist()
+    if len(listed) != 1:
+        raise InputError(f"Reference {row} has {len(listed)} labels; give exactly one.")
+    return listed[0]

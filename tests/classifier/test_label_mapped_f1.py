@@ -2,6 +2,7 @@ from pathlib import Path
 
 import evaluate
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,8 +68,12 @@ def test_the_metric_takes_a_users_labels_and_map(references):
 
 def test_it_loads_as_an_evaluate_module():
     metric = evaluate.load(str(Path(label_mapped_f1.__file__).parent), keep_in_memory=True)
-    metric.add_batch(predictions=[scores(joy=1), scores(anger=1)], references=["joy", "anger"])
+    right = {"predictions": [scores(joy=1), scores(anger=1)], "references": ["joy", "anger"]}
+    metric.add_batch(**right)
     assert metric.compute(label_map="tweeteval_emotion")["macro_f1"] == 1
+    metric.add_batch(**right)
+    last = {"predictions": np.array([scores(joy=1)]), "references": ["anger"]}
+    assert metric.compute(**last, label_map="tweeteval_emotion")["micro_f1"] == 2 / 3
 
 
 @pytest.mark.parametrize(
@@ -83,7 +88,20 @@ def test_it_loads_as_an_evaluate_module():
         ({"predictions": [scores(joy=float("nan"))]}, "Prediction 0"),
     ],
 )
-def test_mistakes_are_named(change, message):
-    inputs = {"predictions": [scores(joy=1.0)], "references": ["joy"], "label_map": "isear"}
+@pytest.mark.parametrize("form", [list, np.array])
+def test_mistakes_are_named(change, message, form):
+    inputs = {
+        "predictions": [scores(joy=1.0)],
+        "references": ["joy"],
+        "label_map": "isear",
+    } | change
+    inputs["predictions"] = form(inputs["predictions"])
     with pytest.raises(InputError, match=message):
-        load_metric("label_mapped_f1").compute(**inputs | change)
+        load_metric("label_mapped_f1").compute(**inputs)
+
+
+def test_a_data_frames_column_of_score_lists_is_scored():
+    column = pd.Series([scores(joy=1), scores(anger=1)]).to_numpy()
+    metric = load_metric("label_mapped_f1")
+    found = metric.compute(predictions=column, references=["joy", "joy"], label_map="isear")
+    assert found["micro_f1"] == 0.5
