@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from aura_qa.building.books import read_books
 from aura_qa.building.scanning import scan_books
@@ -9,15 +10,23 @@ from aura_qa.labelling.cascade import EmotionClassifier
 from tests.made_books import cued_texts, write_books
 
 ray = pytest.importorskip("ray")
+cluster_utils = pytest.importorskip("ray.cluster_utils")
 
 
 @pytest.fixture(scope="module")
 def address():
-    cluster = ray.init(
-        "local", num_cpus=2, num_gpus=0, include_dashboard=False, object_store_memory=200 * 2**20
-    )
-    yield cluster.address_info["gcs_address"]
+    """Two worker nodes, each with an object store of its own, and a head that takes no work."""
+    node = {"num_gpus": 0, "object_store_memory": 200 * 2**20}
+    head = node | {"num_cpus": 0, "include_dashboard": False}
+    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
+    for _ in range(2):
+        cluster.add_node(num_cpus=1, **node)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as in a worker, since threads change the rounding of a sum
+    yield cluster.address
+    torch.set_num_threads(threads)
     ray.shutdown()
+    cluster.shutdown()
 
 
 def test_two_workers_label_as_one_process_does(tmp_path, cascade_folder, address, monkeypatch):
