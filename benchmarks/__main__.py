@@ -26,6 +26,7 @@ BESIDE_PEERS = {
     "judging": ("speed --rows {n}", 100, 1000),
     "label_check": ("--data goemotions --noise frequency --limit {n}", 1000, 10_000),
     "llm_client": ("--calls {n}", 640, 6400),
+    "without_models": ("--size {n}", "small", "large"),
 }
 _TWEETS = f"tweetqa --model {MODEL} --limit {{n}}"
 # Later ones read what earlier ones wrote.

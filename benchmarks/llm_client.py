@@ -12,7 +12,7 @@ from cyclopts import run
 
 from aura_qa.core.llm_flags import LLMFlags
 from aura_qa.models.llm import LLMPool, Request
-from benchmarks.measuring import in_fresh_process, show
+from benchmarks.measuring import in_fresh_process, peak_megabytes, show
 from tests.loopback import serving
 
 
@@ -28,7 +28,7 @@ def time_ours(url, count, concurrency):
         start, cpu = time.perf_counter(), time.process_time()
         replies = llm.complete(asked)
         assert [reply.text for reply in replies] == ["Yes"] * count
-        return time.perf_counter() - start, time.process_time() - cpu
+        return time.perf_counter() - start, time.process_time() - cpu, peak_megabytes()
 
 
 def time_openai(url, count, concurrency, with_aiohttp):
@@ -46,7 +46,7 @@ def time_openai(url, count, concurrency, with_aiohttp):
     asked = requests(count)
     start, cpu = time.perf_counter(), time.process_time()
     asyncio.run(send_all(iter(asked)))
-    return time.perf_counter() - start, time.process_time() - cpu
+    return time.perf_counter() - start, time.process_time() - cpu, peak_megabytes()
 
 
 def main(*, calls: int = 6400, concurrency: int = 128, latency: float = 0.2):
@@ -59,10 +59,13 @@ def main(*, calls: int = 6400, concurrency: int = 128, latency: float = 0.2):
     ideal, rows = concurrency / latency, []
     for name, (function, *options) in contenders.items():
         with serving(latency=latency) as server:
-            seconds, cpu = in_fresh_process(function, server.url, calls, concurrency, *options)
+            seconds, cpu, peak = in_fresh_process(
+                function, server.url, calls, concurrency, *options
+            )
         rate = calls / seconds
-        rows.append((name, round(rate), rate / ideal, 1000 * cpu / calls, server.most_in_flight))
-    header = ("Client", "Calls/s", "Share of ideal", "CPU ms a call", "Most in flight")
+        speed = (round(rate), rate / ideal, 1000 * cpu / calls)
+        rows.append((name, *speed, server.most_in_flight, peak))
+    header = ("Client", "Calls/s", "Share of ideal", "CPU ms a call", "Most in flight", "Peak MB")
     show(f"{calls} calls; the ideal is {ideal:.0f} a second", header, rows)
 
 
