@@ -26,9 +26,9 @@ from aura_qa import attention_geometry, load_qa
 from aura_qa.geometry import capture
 from aura_qa.metrics.attention_features import FEATURES
 from aura_qa.models.linear import fast_linear
-from aura_qa.models.loading import load_model
 from aura_qa.reading.prompt import QAPrompt
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
+from benchmarks.shapes import SMALL_MODEL, load_shape
 
 OURS = ("ours", "unshared", "kernel")
 CONTENDERS = {
@@ -167,7 +167,7 @@ def contend(name, model, tokenizer, rows, batch_size):
 def measure(options, names):
     """Per contender: its median seconds, its features, and the process's extra and peak memory."""
     disable_progress_bars()
-    model, tokenizer = load_model(options.model)
+    model, tokenizer = load_shape(options.model)
     rows = rows_of_length(tokenizer, options.tokens, options.rows)
     warm_up = rows_of_length(tokenizer, 150, 1)
     for name in names:
@@ -194,7 +194,7 @@ def measure(options, names):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default=SMALL_MODEL)
     parser.add_argument("--tokens", type=int, default=150)
     parser.add_argument("--rows", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)

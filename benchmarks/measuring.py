@@ -17,7 +17,7 @@ def in_fresh_process(function, *arguments):
 def peak_megabytes():
     """The most that this process has held of its GPU's memory or, without one, of the host's."""
     if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
-        return round(torch.cuda.max_memory_allocated() / 2**20)
+        return round(torch.cuda.max_memory_reserved() / 2**20)
     return megabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 

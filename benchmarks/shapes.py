@@ -1,17 +1,11 @@
-"""A model folder with random weights at a Llama's shape, for timing without its gated weights.
-
-python -m benchmarks.shapes 8b FOLDER
-"""
-
-from pathlib import Path
-from typing import Literal
+"""Random weights at a Llama's shape, for timing without its gated weights."""
 
 import torch
-from cyclopts import run
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from aura_qa.models.loading import default_device, load_tokenizer
+from aura_qa.models.loading import default_device, load_model, load_tokenizer
 
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SHARED = {
     "vocab_size": 128_256,
     "num_attention_heads": 32,
@@ -30,22 +24,12 @@ SHAPES = {
 }
 
 
-def main(
-    shape: Literal["8b", "1b"],
-    folder: Path,
-    *,
-    tokenizer: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
-):
-    """`tokenizer` is a Hub id or a folder. Its ids need only lie within the vocabulary."""
-    loaded = load_tokenizer(tokenizer)
-    config = LlamaConfig(**_SHARED, **SHAPES[shape], eos_token_id=loaded.eos_token_id)
+def load_shape(name):
+    """One of `SHAPES`, the same on every call, or else the model of that name."""
+    if name not in SHAPES:
+        return load_model(name)
+    tokenizer = load_tokenizer(SMALL_MODEL)
+    config = LlamaConfig(**_SHARED, **SHAPES[name], eos_token_id=tokenizer.eos_token_id)
     torch.manual_seed(0)
     with default_device():
-        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    model.save_pretrained(folder)
-    loaded.save_pretrained(folder)
-    print(f"{model.num_parameters():,} random weights are in {folder}.")
-
-
-if __name__ == "__main__":
-    run(main)
+        return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval(), tokenizer

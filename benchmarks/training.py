@@ -19,17 +19,16 @@ from transformers import (
 
 from aura_qa import EmotionRegularizedConfig, EmotionRegularizedTrainer, EmotionSubspace, load_qa
 from aura_qa.data.groups import sample_groups
-from aura_qa.models.loading import load_model
 from aura_qa.models.sites import blocks
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
+from benchmarks.shapes import SMALL_MODEL, load_shape
 from benchmarks.stock.readers import epoch_batches, peer_trainer
 
-WARM_UP = 3
 OURS = {
     "ours": {},
     "ours-without-onednn": {},
     "ours-compiled": {"compile_blocks": "default"},
-    "ours-cuda-graphs": {"compile_blocks": "reduce-overhead"},
+    "ours-without-graphs": {"cuda_graphs": False},
 }
 PEERS = {
     "peft": None,
@@ -38,22 +37,39 @@ PEERS = {
     "trl-liger": {"padding_free": True, "use_liger_kernel": True},
 }
 CONTENDERS = (*OURS, *PEERS)
-_CPU_ONLY, _GPU_ONLY = {"ours-without-onednn"}, {"ours-compiled", "ours-cuda-graphs", "trl-liger"}
+_CPU_ONLY, _GPU_ONLY = (
+    {"ours-without-onednn"},
+    {"ours-compiled", "ours-without-graphs", "trl-liger"},
+)
 
 
 class Clock(TrainerCallback):
-    def __init__(self):
-        self.times = [time.perf_counter()]
+    """Waits for a GPU only at the end of the warm-up and of the run."""
+
+    def __init__(self, warm_up):
+        self.warm_up, self.times = warm_up, [time.perf_counter()]
 
     def on_step_end(self, args, state, control, **_):
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        self.times.append(time.perf_counter())
+        if state.global_step in (self.warm_up, state.max_steps):
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            self.times.append(time.perf_counter())
+
+
+def kept_losses(trainer):
+    losses, step = [], trainer.training_step
+
+    def keeping(*arguments):
+        losses.append(step(*arguments))
+        return losses[-1]
+
+    trainer.training_step = keeping
+    return losses
 
 
 def fit_subspace(options, folder):
     EmotionSubspace.fit(
-        options.model, None, load_qa("sample", split="train"), passages=2
+        *load_shape(options.model), load_qa("sample", split="train"), passages=2
     ).save_pretrained(folder)
 
 
@@ -63,20 +79,22 @@ def measure(name, options, folder):
         torch.backends.mkldnn.enabled = False
     settings = {
         "output_dir": folder,
-        "max_steps": WARM_UP + options.steps,
+        "max_steps": options.warm_up + options.steps,
         "eval_strategy": "no",
         "save_strategy": "no",
         "disable_tqdm": True,
-        "logging_steps": 1,
+        "logging_steps": 10,
+        "logging_nan_inf_filter": False,
         "bf16": options.bf16,
         "use_cpu": not torch.cuda.is_available(),
     }
-    model, tokenizer = load_model(options.model)
+    model, tokenizer = load_shape(options.model)
+    rows = load_qa(options.data, split=options.split)
     trainer = EmotionRegularizedTrainer(
         model,
         EmotionRegularizedConfig(**settings, **OURS.get(name, {})),
         subspace=folder,
-        train_dataset=sample_groups(load_qa(options.data, split=options.split), 20 * options.steps),
+        train_dataset=sample_groups(rows, max(20 * options.steps, 10 * settings["max_steps"])),
         processing_class=tokenizer,
     )
     batches = epoch_batches(trainer)[: settings["max_steps"]]
@@ -84,19 +102,21 @@ def measure(name, options, folder):
         raise ValueError("One epoch has too few batches; give QA rows, or more of them.")
     # Forward and backward through frozen weights, without the embeddings and the output head.
     weights = sum(x.numel() for block in blocks(trainer.model) for x in block.parameters())
-    operations = 4 * weights * sum(len(one) for batch in batches[WARM_UP:] for one in batch)
+    timed = [one for batch in batches[options.warm_up :] for one in batch]
     if name in PEERS:
         trainer = peer_trainer(trainer, batches, settings, PEERS[name])
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(clock := Clock())
+    trainer.add_callback(clock := Clock(options.warm_up))
+    losses = kept_losses(trainer)
     trainer.train()
-    seconds = clock.times[-1] - clock.times[WARM_UP]
+    start, warm, end = clock.times
     return {
-        "speed": sum(map(len, batches[WARM_UP:])) / seconds,
-        "tflops": operations / seconds / 1e12,
-        "warm_up": clock.times[WARM_UP] - clock.times[0],
+        "speed": len(timed) / (end - warm),
+        "step": 1000 * (end - warm) / options.steps,
+        "tflops": 4 * weights * sum(map(len, timed)) / (end - warm) / 1e12,
+        "warm_up": warm - start,
         "megabytes": peak_megabytes(),
-        "losses": torch.tensor([x["loss"] for x in trainer.state.log_history if "loss" in x]),
+        "losses": torch.stack(losses).cpu(),
     }
 
 
@@ -106,7 +126,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--split")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default=SMALL_MODEL, help="a name, or the shape 8b or 1b")
+    parser.add_argument("--warm-up", type=int, default=3, help="steps before the timed ones")
     parser.add_argument("--steps", type=int, default=8)
     parser.add_argument(
         "--bf16", action="store_true", default=on_gpu, help="mixed precision for every contender"
@@ -125,13 +146,17 @@ def main():
     show(
         f"Training on {options.data}, {options.steps} steps",
         (
-            *("Contender", "Examples/s", "Times the best peer", "TFLOP/s", "Warm-up s"),
-            *("Peak MB", "Largest loss gap"),
+            *("Contender", "Examples/s", "Times the best peer", "Step ms", "TFLOP/s"),
+            *("Warm-up s", "Peak MB", "Largest loss gap"),
         ),
         [
             (
-                *(name, x["speed"], best and x["speed"] / best, x["tflops"], x["warm_up"]),
-                *(x["megabytes"], f"{(x['losses'] - plain['losses']).abs().max():.0e}"),
+                *(name, x["speed"], best and x["speed"] / best, x["step"], x["tflops"]),
+                *(
+                    x["warm_up"],
+                    x["megabytes"],
+                    f"{(x['losses'] - plain['losses']).abs().max():.0e}",
+                ),
             )
             for name, x in results.items()
         ],

@@ -1,7 +1,7 @@
 """Attention geometry features from `Reductions`: the one place where they are defined."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
@@ -67,7 +67,10 @@ class LayerFeatures:
     attention_map: Tensor | None
 
 
-def layer_features(sums: Reductions, tokens: Tokens, top_k: int) -> LayerFeatures:
+def layer_features(layers: Sequence[Reductions], tokens: Tokens, top_k: int) -> list[LayerFeatures]:
+    """Several layers with as many heads at once, since small calls cost more than their work."""
+    names = [field.name for field in fields(Reductions) if field.name != "to_bins"]
+    sums = Reductions(*(torch.stack([getattr(x, name) for x in layers]) for name in names))
     valid, count = tokens.valid[:, None], tokens.count
 
     def over_queries(values: Tensor) -> Tensor:
@@ -98,24 +101,21 @@ def layer_features(sums: Reductions, tokens: Tokens, top_k: int) -> LayerFeature
     values |= {name: value.where(has_answer, torch.nan) for name, value in focus.items()}
 
     is_top = (ranks <= count.clamp(max=top_k)).to(received).expand_as(received)
-    attention_map = None
-    if sums.to_bins is not None:
-        attention_map = tokens.bin_shares.mT @ sums.to_bins * (MAP_BINS / count)
-    return LayerFeatures(
-        heads=torch.stack([values[name] for name in HEAD_FEATURES], dim=-1),
-        # The cosine of two sets of k tokens is their overlap divided by k.
-        topk_overlap=_mean_cosine(torch.zeros_like(received).scatter(-1, order, is_top)),
-        head_similarity=_mean_cosine(received),
-        profile=received.mean(1),
-        attention_map=attention_map,
-    )
+    heads = torch.stack([values[name] for name in HEAD_FEATURES], dim=-1)
+    # The cosine of two sets of k tokens is their overlap divided by k.
+    overlap = _mean_cosine(torch.zeros_like(received).scatter(-1, order, is_top))
+    maps = [
+        None if x.to_bins is None else tokens.bin_shares.mT @ x.to_bins * (MAP_BINS / count)
+        for x in layers
+    ]
+    return [*map(LayerFeatures, heads, overlap, _mean_cosine(received), received.mean(-2), maps)]
 
 
 def model_features(layers: Sequence[LayerFeatures], settings: FeatureSettings) -> dict[str, Tensor]:
     """Each of `FEATURES` as `(batch,)`, and what else was asked for, on the CPU."""
     # Layers may differ in their number of heads.
-    heads = pad_sequence([layer.heads.cpu().transpose(0, 1) for layer in layers], True, torch.nan)
-    heads = heads.permute(3, 2, 0, 1)
+    by_head = [layer.heads.to(layers[0].heads.device).transpose(0, 1) for layer in layers]
+    heads = pad_sequence(by_head, True, torch.nan).permute(3, 2, 0, 1)
     mean = heads.nanmean(-1)
     spread = (heads - mean[..., None]).square().nanmean(-1).sqrt()
     quartiles = heads.nanquantile(heads.new_tensor([0.25, 0.75]), dim=-1)
@@ -134,11 +134,11 @@ def model_features(layers: Sequence[LayerFeatures], settings: FeatureSettings) -
         features |= {f"{name}_per_head": x for name, x in zip(HEAD_FEATURES, heads, strict=True)}
     if maps := [layer.attention_map for layer in layers if layer.attention_map is not None]:
         features["attention_map"] = _by_layer(maps).mean(1)
-    return features
+    return {name: values.cpu() for name, values in features.items()}
 
 
 def _by_layer(values: Sequence[Tensor]) -> Tensor:
-    return torch.stack([value.cpu() for value in values], dim=1)
+    return torch.stack([value.to(values[0].device) for value in values], dim=1)
 
 
 def _shares(mass: Tensor) -> Tensor:
@@ -148,6 +148,6 @@ def _shares(mass: Tensor) -> Tensor:
 
 def _mean_cosine(vectors: Tensor) -> Tensor:
     """The mean over pairs of heads, from the length of their sum. NaN for a single head."""
-    heads = vectors.shape[1]
+    heads = vectors.shape[-2]
     pairs = heads * (heads - 1) or torch.nan
-    return (normalize(vectors, dim=-1).sum(1).square().sum(-1) - heads) / pairs
+    return (normalize(vectors, dim=-1).sum(-2).square().sum(-1) - heads) / pairs

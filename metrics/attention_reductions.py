@@ -106,10 +106,15 @@ class BlockReducer:
         self.blocks = [
             slice(start, min(start + block_size, length)) for start in range(0, length, block_size)
         ]
-        # The three spatial sums weigh a key by j - i alone, so each block is a slice of one table.
-        steps = torch.arange(-length, length, dtype=torch.float32, device=tokens.valid.device)
-        offsets = steps - steps[length : length + block_size, None]
-        self._spatial = torch.stack([offsets, offsets.abs(), offsets.abs() > tail_distance], dim=1)
+        self._block_size, self._tail_distance = block_size, tail_distance
+
+    @cached_property
+    def _spatial(self) -> Tensor:
+        """The three spatial sums weigh a key by j - i alone, so each block slices one table."""
+        length, device = self.length, self.tokens.valid.device
+        steps = torch.arange(-length, length, dtype=torch.float32, device=device)
+        offsets = steps - steps[length : length + self._block_size, None]
+        return torch.stack([offsets, offsets.abs(), offsets.abs() > self._tail_distance], dim=1)
 
     def empty(self, heads: int, *, with_bins: bool = False) -> Reductions:
         batch = len(self.tokens.senders)

@@ -44,7 +44,7 @@ def tensor_features(
             keys = slice(0, block.shape[-1])
             logits = _logits(block * tokens.valid[0, keys], tokens.valid[0, queries])
             reducer.add(sums, logits, relative_weights(logits), queries, keys)
-        features.append(layer_features(sums, tokens, settings.top_k))
+        features += layer_features([sums], tokens, settings.top_k)
     return {name: value[0].tolist() for name, value in model_features(features, settings).items()}
 
 

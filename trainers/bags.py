@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from aura_qa.models.loading import on_device
 from aura_qa.models.prefix_tree import Indices
 
 
@@ -22,11 +23,14 @@ class Bags:
         self.tokens = torch.as_tensor(np.concatenate(parts))
         self.starts = torch.as_tensor(np.cumsum([0, *sizes[:-1]]))
 
-    def means(self, states: Sequence[Tensor]) -> Tensor:
-        """`(layers, bags, hidden)` in float32, from one `(tokens, hidden)` tensor per layer."""
+    def means(self, states: Sequence[Tensor] | Tensor) -> Tensor:
+        """`(layers, bags, hidden)`, from a `(tokens, hidden)` tensor per layer or their stack."""
         device = states[0].device
-        tokens, starts = self.tokens.to(device), self.starts.to(device)
-        layers = (layer.to(device) for layer in states)
-        if len(starts) == len(tokens):
-            return torch.stack([layer.index_select(0, tokens) for layer in layers]).float()
-        return torch.stack([embedding_bag(tokens, layer.float(), starts) for layer in layers])
+        tokens, starts = on_device(self.tokens, device), on_device(self.starts, device)
+        if len(starts) != len(tokens):
+            return torch.stack(
+                [embedding_bag(tokens, x.to(device).float(), starts) for x in states]
+            )
+        if isinstance(states, Tensor):
+            return states.index_select(1, tokens)
+        return torch.stack([layer.to(device).index_select(0, tokens) for layer in states])

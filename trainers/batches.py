@@ -52,7 +52,7 @@ class PairCollator:
     alignment: str
     min_coverage: float
     as_tree: bool
-    fixed_size: int | None = None
+    fixed: bool = False
 
     def __call__(self, draws: Sequence[Draw]) -> dict[str, Any]:
         examples: list[Example] = []
@@ -66,7 +66,7 @@ class PairCollator:
             )
         # A reply's last token predicts nothing. An empty batch still runs, to keep ranks in step.
         sequences = [[*one.prompt.ids.tolist(), *one.reply[:-1]] for one in examples] or [[0]]
-        pack = Pack(sequences, as_tree=self.as_tree, fixed_size=self.fixed_size)
+        pack = Pack(sequences, as_tree=self.as_tree, fixed=self.fixed)
         paths = list(zip(examples, pack.paths, strict=False))
         contexts = [path[one.prompt.context] for one, path in paths]
         tokens = pack.tokens.ravel()

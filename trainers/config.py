@@ -45,8 +45,9 @@ class EmotionRegularizedConfig(TrainingArguments):
     lora_rank: int = _setting(16, "The LoRA rank, without a peft_config. 0 trains every weight.")
     load_in_4bit: bool = _setting(False, "QLoRA: load a model that is given by name in NF4.")
     compile_blocks: str | None = _setting(
-        None, "A torch.compile mode, such as default: compile the blocks for one batch shape."
+        None, "A torch.compile mode, such as default: compile the blocks, for long GPU runs."
     )
+    cuda_graphs: bool = _setting(True, "Replay a LoRA step as CUDA graphs, where the model allows.")
     site: str | None = _setting(None, "Where states are read: block (default), mlp or attention.")
     layers: list[int] | None = _setting(None, "The layers to regularise. By default, all.")
     subspace_estimator: str = _setting("contrast", "How a subspace is fitted: contrast or svd.")
@@ -67,6 +68,7 @@ class EmotionRegularizedConfig(TrainingArguments):
     per_device_train_batch_size: int = _setting(64, "The most questions in a training batch.")
     per_device_eval_batch_size: int = _setting(64, "The most questions in an evaluation batch.")
     logging_steps: float = _setting(10, "Steps between logs.")
+    logging_nan_inf_filter: bool = _setting(False, "Hide losses that are not finite. It is slow.")
     eval_strategy: str = _setting("steps", "When to evaluate: steps, epoch or no.")
     eval_steps: float | None = _setting(100, "Steps between evaluations.")
     save_strategy: str = _setting(None, "When to save. By default, at each evaluation.")

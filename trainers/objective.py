@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from aura_qa.core.errors import InputError
-from aura_qa.models.loading import Model
-from aura_qa.models.sites import recording
+from aura_qa.models.loading import on_device
 from aura_qa.trainers.batches import Comparisons, PairBatch
 from aura_qa.trainers.loss import token_losses
 
@@ -39,24 +38,25 @@ class Terms(NamedTuple):
 class Objective:
     """With a `pair_weight` of 0 the pair loss is still measured, but has no gradient."""
 
-    sites: Sequence[nn.Module]
     basis: Tensor
     mean: Tensor
     pair_weight: float
     alpha: float
     beta: float
 
-    def terms(self, model: Model, batch: PairBatch) -> Terms:
-        """Only `model`'s own forward is called, so DDP and FSDP wrappers work."""
+    def terms(self, batch: PairBatch, logits: Tensor, states: Sequence[Tensor] | Tensor) -> Terms:
         device = self.basis.device
-        with recording(self.sites if batch.related else ()) as states:
-            logits = batch.pack.logits(model, batch.predictors, device)
         tokens = [token for reply in batch.replies for token in reply]
-        labels = torch.tensor(tokens, dtype=torch.long, device=logits.device)
+        labels = on_device(tokens, logits.device, torch.long)
         answer_loss = nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
         with nullcontext() if self.pair_weight else torch.no_grad():
             pair_loss = self._compare(states, batch.related)
-        if self.pair_weight and states and logits.requires_grad and not pair_loss.requires_grad:
+        if (
+            self.pair_weight
+            and batch.related
+            and logits.requires_grad
+            and not pair_loss.requires_grad
+        ):
             raise InputError(
                 "The pair loss reaches no trainable weight; choose layers at or above the "
                 "trainable ones, and do not checkpoint with use_reentrant=True."
@@ -74,10 +74,10 @@ class Objective:
                 "pairs": len(batch.alignments),
                 "unrelated_pairs": batch.unrelated.pairs if batch.unrelated else 0,
             }
-            stacked = torch.stack([torch.as_tensor(sums[name]).to(self.mean) for name in SUMS])
+            stacked = torch.stack([on_device(sums[name], device, torch.float32) for name in SUMS])
         return Terms(answer_loss.to(device), pair_loss, predictions, stacked)
 
-    def _compare(self, states: list[Tensor], pairs: Comparisons | None) -> Tensor:
+    def _compare(self, states: Sequence[Tensor] | Tensor, pairs: Comparisons | None) -> Tensor:
         if pairs is None:
             return self.mean.new_zeros(())
         # A layer at a time stays in a CPU's cache; all at once makes the fewest GPU launches.
@@ -94,7 +94,9 @@ class Objective:
                 alpha=self.alpha,
                 beta=self.beta,
             )
-            total = total + (losses * pairs.weights.to(losses.device)).sum().to(total.device)
+            total = total + (losses * on_device(pairs.weights, losses.device)).sum().to(
+                total.device
+            )
         return total * step / len(states)
 
 

@@ -14,9 +14,7 @@ from aura_qa.core.emotions import EMOTIONS, ORIGINAL
 from aura_qa.core.errors import InputError
 from aura_qa.data.groups import column, split_groups
 from aura_qa.data.qa import as_qa
-from aura_qa.models.fixed_shape import CompiledBlocks
 from aura_qa.models.loading import Model, Tokenizer, load_model
-from aura_qa.models.tree_attention import supports_trees
 from aura_qa.tones.rewriting import rewrite
 from aura_qa.trainers.config import EmotionRegularizedConfig
 from aura_qa.trainers.subspace import EmotionSubspace
@@ -70,19 +68,6 @@ def load_for_training(
         in_4bit=args.load_in_4bit,
         whole=True,
     )
-
-
-def compiled_blocks(
-    model: Model, subspace: EmotionSubspace, args: EmotionRegularizedConfig
-) -> CompiledBlocks | None:
-    if not args.compile_blocks:
-        return None
-    if subspace.site != "block" or not supports_trees(model):
-        raise InputError(
-            "compile_blocks needs the block site, and a model whose tokens mix in attention alone; "
-            "leave it unset."
-        )
-    return CompiledBlocks(model, args.compile_blocks)
 
 
 def checked_subspace(

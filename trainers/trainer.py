@@ -3,8 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +18,21 @@ from transformers import EarlyStoppingCallback, EvalPrediction, TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput, denumpify_detensorize
 
 from aura_qa.core.errors import InputError
-from aura_qa.models.loading import Model, Tokenizer, evaluating, short_rope_limit, token_limit
-from aura_qa.models.packing import packed_execution
-from aura_qa.models.sites import site_modules
-from aura_qa.models.tree_attention import supports_trees
+from aura_qa.models.loading import (
+    Model,
+    Tokenizer,
+    evaluating,
+    on_device,
+    short_rope_limit,
+    token_limit,
+)
 from aura_qa.reading.prompt import QAPrompt
-from aura_qa.trainers.batches import PairCollator
+from aura_qa.trainers.batches import PairBatch, PairCollator
 from aura_qa.trainers.config import EmotionRegularizedConfig
-from aura_qa.trainers.objective import SUMS, Objective, figures
+from aura_qa.trainers.execution import Execution
+from aura_qa.trainers.objective import SUMS, Objective, Terms, figures
 from aura_qa.trainers.preparation import (
     checked_subspace,
-    compiled_blocks,
     hold_out,
     load_for_training,
     tone_variants,
@@ -109,17 +112,14 @@ class EmotionRegularizedTrainer(PublishingTrainer):
         )
         self.questions, self.row_counts = self._encode(variants)
         self._reader = with_adapter(model, peft_config, args)
-        self._as_tree = supports_trees(self._reader)
-        self._compiled = compiled_blocks(self._reader, self.subspace, args)
+        self._execution = Execution(self._reader, self.subspace, args)
         self._objective = Objective(
-            site_modules(self._reader, self.subspace.site, self.subspace.layers),
             self.subspace.basis.to(args.device),
             self.subspace.mean.to(args.device),
             pair_weight=args.pair_weight if args.arm == "regularized" else 0.0,
             alpha=args.alpha,
             beta=args.beta,
         )
-        self._is_packed = False
         self._unlogged = torch.zeros(len(SUMS), device=args.device)
         self._held_out: dict[int, tuple[Dataset, list[Question]]] = {}
         super().__init__(
@@ -131,6 +131,10 @@ class EmotionRegularizedTrainer(PublishingTrainer):
             callbacks=_with_early_stopping(callbacks or [], args),
             **stock,
         )
+
+    def train(self, *args: Any, **options: Any) -> Any:
+        with self._execution.graphing(self.questions, self.accelerator):
+            return super().train(*args, **options)
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         args = self.args
@@ -177,7 +181,8 @@ class EmotionRegularizedTrainer(PublishingTrainer):
         return samples, self.accelerator.reduce(_counts(samples, device), "sum")
 
     def training_step(self, model: Model, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
-        with self._packed():  # around the backward pass too, which replays checkpointed blocks
+        # Around the backward pass too, which runs checkpointed blocks again.
+        with self._execution.running(inputs["batch"]):
             return super().training_step(model, inputs, num_items_in_batch)
 
     def compute_loss(
@@ -187,8 +192,7 @@ class EmotionRegularizedTrainer(PublishingTrainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Any:
-        with self._packed():
-            terms = self._objective.terms(model, inputs["batch"])
+        terms = self._terms(model, inputs["batch"])
         self._unlogged += terms.sums
         if num_items_in_batch is None:
             tokens, pairs = _counts([inputs], self.args.device).clamp(min=1)
@@ -218,15 +222,16 @@ class EmotionRegularizedTrainer(PublishingTrainer):
         self.callback_handler.eval_dataloader = dataloader
         if to_evaluation := getattr(self.optimizer, "eval", None):
             to_evaluation()  # a schedule-free optimiser swaps its averaged weights in
-        for inputs in dataloader:
-            with self._packed(), evaluating(self._reader):
-                terms = self._objective.terms(self.model_wrapped, inputs["batch"])
-            sums += terms.sums
-            predicted = iter(terms.predictions.tolist())
-            guesses += [([next(predicted) for _ in gold], gold) for gold in inputs["batch"].replies]
-            self.control = self.callback_handler.on_prediction_step(
-                self.args, self.state, self.control
-            )
+        with evaluating(self._reader):
+            for inputs in dataloader:
+                batch = inputs["batch"]
+                terms = self._terms(self.model_wrapped, batch)
+                sums += terms.sums
+                predicted = iter(terms.predictions.tolist())
+                guesses += [([next(predicted) for _ in gold], gold) for gold in batch.replies]
+                self.control = self.callback_handler.on_prediction_step(
+                    self.args, self.state, self.control
+                )
         metrics = figures(self.accelerator.reduce(sums, "sum"))
         pair_term = self._objective.pair_weight * metrics.get("pair_loss", 0.0)
         metrics["loss"] = metrics["answer_loss"] + pair_term
@@ -249,18 +254,20 @@ class EmotionRegularizedTrainer(PublishingTrainer):
         )
         return epochs, updates, questions, round(questions * steps / updates), *rest, steps
 
-    @contextmanager
-    def _packed(self) -> Iterator[None]:
-        """Only around a step, so that callbacks get an ordinary model."""
-        if self._is_packed:
-            yield
-            return
-        self._is_packed = True
-        try:
-            with self._compiled.running() if self._compiled else packed_execution(self._reader):
-                yield
-        finally:
-            self._is_packed = False
+    def floating_point_ops(self, inputs: Any) -> int:
+        """The stock estimate, without its walk over the model at every step."""
+        return int(self._operations_a_token * inputs["input_ids"].numel())
+
+    @cached_property
+    def _operations_a_token(self) -> int:
+        return super().floating_point_ops({"input_ids": torch.zeros(1)})
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        """A batch moves its own tensors, and does not wait for the GPU to do so."""
+        return inputs
+
+    def _terms(self, model: Model, batch: PairBatch) -> Terms:
+        return self._objective.terms(batch, *self._execution.read(model, batch))
 
     def _held_out_questions(self, dataset: Dataset) -> list[Question]:
         if id(dataset) not in self._held_out:
@@ -281,13 +288,11 @@ class EmotionRegularizedTrainer(PublishingTrainer):
 
     def _loader(self, questions: list[Question], batches: Any, *, plain: bool) -> DataLoader[Any]:
         args = self.args
-        fixed_size = args.max_batch_tokens if self._compiled else None
+        packing = self._execution.as_tree, self._execution.is_fixed
         return DataLoader(
             _Draws(len(questions)),
             batch_sampler=batches,
-            collate_fn=PairCollator(
-                questions, plain, args.alignment, args.min_coverage, self._as_tree, fixed_size
-            ),
+            collate_fn=PairCollator(questions, plain, args.alignment, args.min_coverage, *packing),
             num_workers=args.dataloader_num_workers,
             # Its own, or starting the loader would move the dropout stream and break exact resume.
             generator=torch.Generator(),
@@ -310,7 +315,7 @@ class _Draws(torch.utils.data.Dataset[Draw]):
 def _counts(samples: list[Any], device: torch.device) -> Tensor:
     batches = [sample["batch"] for sample in samples]
     tokens = sum(len(batch.predictors) for batch in batches)
-    return torch.tensor([tokens, sum(len(batch.alignments) for batch in batches)], device=device)
+    return on_device([tokens, sum(len(batch.alignments) for batch in batches)], device)
 
 
 def _with_early_stopping(

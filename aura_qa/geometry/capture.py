@@ -1,10 +1,12 @@
 """Running a model with streamed attention, through transformers' attention interface."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,7 +25,7 @@ from aura_qa.metrics.attention_features import (
     layer_features,
     model_features,
 )
-from aura_qa.metrics.attention_reductions import Tokens
+from aura_qa.metrics.attention_reductions import Reductions, Tokens
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import Model, evaluating, using_attention
 from aura_qa.models.prefix_tree import PrefixTree
@@ -32,6 +34,7 @@ from aura_qa.models.tree_attention import MaskRule, supports_trees
 MAP_LAYERS = 4
 
 _NAME = "aura_geometry"
+_WAITING_SUMS = 2**19
 _REFUSED_OPTIONS = {
     "s_aux": "learned attention sinks",
     "sinks": "learned attention sinks",
@@ -51,17 +54,18 @@ class _UnsupportedError(Exception):
 class _SharedPrefixes:
     """Rows as a prefix tree, so that all but attention is computed once for what they share."""
 
-    def __init__(self, rows: Sequence[Sequence[int]]) -> None:
-        self.tree = PrefixTree(rows)
-        self.paths = pad_sequence([torch.as_tensor(path) for path in self.tree.paths], True)
+    def __init__(self, rows: Sequence[Sequence[int]], device: torch.device) -> None:
+        tree = PrefixTree(rows)
+        self.paths = pad_sequence([*map(torch.as_tensor, tree.paths)], True).to(device)
+        nodes = torch.as_tensor(np.stack([tree.tokens, tree.positions, tree.owners]))
+        self.ids, self.positions, self.owners = nodes.to(device)
 
     def run(self, stack: Model) -> None:
-        ids, positions = torch.as_tensor(np.stack([self.tree.tokens, self.tree.positions]))
         stack(
-            input_ids=ids[None].to(stack.device),
-            position_ids=positions[None].to(stack.device),
+            input_ids=self.ids[None],
+            position_ids=self.positions[None],
             # With no mask, transformers would read a drop in position as a new sequence.
-            attention_mask=torch.ones(1, len(ids), dtype=torch.long, device=stack.device),
+            attention_mask=torch.ones_like(self.ids[None]),
             use_cache=False,
         )
 
@@ -71,7 +75,7 @@ class _SharedPrefixes:
         return torch.unflatten(gathered, 1, self.paths.shape).transpose(0, 1)
 
     def as_nodes(self, output: Tensor) -> Tensor:
-        return output[torch.as_tensor(self.tree.owners), torch.as_tensor(self.tree.positions)][None]
+        return output[self.owners.to(output.device), self.positions.to(output.device)][None]
 
 
 @dataclass
@@ -84,6 +88,7 @@ class _Pass:
     shared: _SharedPrefixes | None = None
     stream_type: type[StreamedAttention] = StreamedAttention
     layers: list[LayerFeatures] = field(default_factory=list)
+    waiting: list[Reductions] = field(default_factory=list)
     streams: dict[torch.device, StreamedAttention] = field(default_factory=dict)
 
     def attend(self, call: AttentionCall) -> Tensor:
@@ -94,11 +99,24 @@ class _Pass:
                 tail_distance=self.settings.tail_distance,
                 drop_first_token=self.settings.drop_first_token,
             )
-        stream = self.streams[device]
-        with_bins = self.first_mapped is not None and len(self.layers) >= self.first_mapped
-        output, sums = stream(call, with_bins=with_bins)
-        self.layers.append(layer_features(sums, stream.tokens, self.settings.top_k))
+        layer = len(self.layers) + len(self.waiting)
+        with_bins = self.first_mapped is not None and layer >= self.first_mapped
+        output, sums = self.streams[device](call, with_bins=with_bins)
+        if self.waiting:
+            first = self.waiting[0].received
+            is_alike = (first.shape, first.device) == (sums.received.shape, device)
+            if not is_alike or len(self.waiting) * first.numel() >= _WAITING_SUMS:
+                self.finish()
+        self.waiting.append(sums)
         return output
+
+    def finish(self) -> list[LayerFeatures]:
+        """Turn the waiting layers' sums into features, and give those of all layers so far."""
+        if self.waiting:
+            tokens = self.streams[self.waiting[0].received.device].tokens
+            self.layers += layer_features(self.waiting, tokens, self.settings.top_k)
+            self.waiting.clear()
+        return self.layers
 
 
 # Not a keyword argument, because some models do not hand those down to their attention.
@@ -138,12 +156,13 @@ AttentionMaskInterface.register(_NAME, lambda *_, mask_function, **__: mask_func
 
 @contextmanager
 def measuring(
-    model: Model, settings: FeatureSettings, *, maps: bool = False, kernel: bool = False
+    model: Model, settings: FeatureSettings, *, maps: bool = False, kernel: bool | None = None
 ) -> Iterator[Measure]:
     """Yield a function that measures a batch. Afterwards the model is as it was.
 
     A model whose attention cannot be reproduced is refused.
     """
+    kernel = _runs_triton(model.device) if kernel is None else kernel
     stream_type = _fused_attention(model.device) if kernel else StreamedAttention
     with evaluating(model), fast_linear(model):
         try:
@@ -160,6 +179,17 @@ def measuring(
         can_share = model.can_generate() and supports_trees(model)
         with using_attention(stack, _NAME):
             yield partial(_measure, stack, settings, first_mapped, can_share, stream_type)
+
+
+def _runs_triton(device: torch.device) -> bool:
+    """Triton needs an NVIDIA GPU from Ampere on, and a C compiler for its launcher."""
+    return bool(
+        device.type == "cuda"
+        and torch.version.cuda
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+        and find_spec("triton")
+        and any(map(shutil.which, ("gcc", "clang")))
+    )
 
 
 def _fused_attention(device: torch.device) -> type[StreamedAttention]:
@@ -192,14 +222,14 @@ def _measure(
     answers: Sequence[range],
 ) -> dict[str, Tensor]:
     tokens = Tokens.of([settings.counted(len(ids)) for ids in rows], answers, stack.device)
-    shared = _SharedPrefixes(rows) if can_share and len(rows) > 1 else None
+    shared = _SharedPrefixes(rows, stack.device) if can_share and len(rows) > 1 else None
     record = _Pass(tokens, settings, first_mapped, shared, stream_type)
     with _recording(record):
         if shared:
             shared.run(stack)
         else:
             _states(stack, rows)
-    return model_features(record.layers, settings)
+    return model_features(record.finish(), settings)
 
 
 @contextmanager
@@ -230,7 +260,7 @@ def _trial(stack: Model) -> int:
             actual = _states(stack, rows).float()
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         raise _UnsupportedError(f"a custom attention step ({first_line(error)})") from error
-    if not record.layers:
+    if not record.finish():
         raise _UnsupportedError("no softmax attention")
     config = stack.config.get_text_config()
     if len(record.layers) > getattr(config, "num_hidden_layers", len(record.layers)):

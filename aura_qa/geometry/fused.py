@@ -11,7 +11,9 @@ from aura_qa.geometry.streaming import AttentionCall, StreamedAttention
 from aura_qa.metrics.attention_reductions import MAP_BINS, Reductions, Tokens
 from aura_qa.models.tree_attention import MaskRule
 
-BLOCK = 64
+# Each program's own tokens, and how many others it takes in a step.
+QUERY_TILES = {"BLOCK": 64, "STEP": 64, "num_warps": 4, "num_stages": 2}
+KEY_TILES = {"BLOCK": 64, "STEP": 64, "num_warps": 4, "num_stages": 2}
 _LEAST_WIDTH, _MASK_ROWS = 16, 1024
 
 
@@ -48,10 +50,12 @@ class FusedAttention(StreamedAttention):
             "GROUP": heads // key.shape[1],
             "SIZE": size,
             "WIDTH": max(triton.next_power_of_2(size), _LEAST_WIDTH),
-            "BLOCK": BLOCK,
             "SOFTCAP": float(call.softcap or 0),
         }
-        grid = (triton.cdiv(length, BLOCK), batch * heads)
+
+        def grid(tiles: dict[str, int]) -> tuple[int, int]:
+            return batch * heads, triton.cdiv(length, tiles["BLOCK"])
+
         with torch.cuda.device_of(query):
             kernel.reduce_queries[grid](
                 value=value,
@@ -62,8 +66,9 @@ class FusedAttention(StreamedAttention):
                 DROP_FIRST=self.drop_first_token,
                 WITH_BINS=with_bins,
                 **shared,
+                **QUERY_TILES,
             )
-            kernel.reduce_keys[grid](query_ranges=ranges[1], **shared)
+            kernel.reduce_keys[grid](query_ranges=ranges[1], **shared, **KEY_TILES)
         return output, Reductions(*sums, *([bins.mean(1)] if with_bins else []))
 
 

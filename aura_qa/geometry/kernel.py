@@ -40,7 +40,7 @@ def _logits(queries, keys, columns, first, stop, counts, scaling, SOFTCAP: tl.co
     return tl.where(seen & (counts[None, :] > 0), logits, _HIDDEN)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["length", "plane", "tail_distance"])
 def reduce_queries(
     query,
     key,
@@ -61,13 +61,15 @@ def reduce_queries(
     SIZE: tl.constexpr,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
+    STEP: tl.constexpr,
     SOFTCAP: tl.constexpr,
     DROP_FIRST: tl.constexpr,
     WITH_BINS: tl.constexpr,
 ):
     """`sums` has a `plane` for each field of `Reductions`; the first six are filled here."""
-    head = tl.program_id(1).to(tl.int64)
-    rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    head = tl.program_id(0).to(tl.int64)
+    # Late queries see the most keys, so they start first.
+    rows = (tl.num_programs(1) - 1 - tl.program_id(1)) * BLOCK + tl.arange(0, BLOCK)
     inside = rows < length
     key, value = key + head // GROUP * length * SIZE, value + head // GROUP * length * SIZE
     senders += head // HEADS * 2 * length
@@ -80,24 +82,24 @@ def reduce_queries(
     top, second = zeros + _HIDDEN, zeros + _HIDDEN
     total, offset, distance, tail, surprise, to_answer = zeros, zeros, zeros, zeros, zeros, zeros
     mixed, binned = tl.zeros([BLOCK, WIDTH], tl.float32), tl.zeros([BLOCK, _BINS], tl.float32)
-    start, end = tl.min(first) // BLOCK * BLOCK, tl.max(stop)
-    while start < end:
-        columns = start + tl.arange(0, BLOCK)
+    for start in range(tl.min(first) // STEP * STEP, tl.max(stop), STEP):
+        columns = start + tl.arange(0, STEP)
         counts = tl.load(senders + columns, columns < length, 0.0)
         is_answer = tl.load(senders + length + columns, columns < length, 0.0)
         keys = _load_rows(key, columns, length, SIZE, WIDTH)
         logits = _logits(queries, keys, columns, first, stop, counts, scaling, SOFTCAP)
 
-        best, place = tl.max(logits, 1, return_indices=True)
-        is_best = tl.arange(0, BLOCK)[None, :] == place[:, None]
-        runner_up = tl.max(tl.where(is_best, _HIDDEN, logits), 1)
+        best = tl.max(logits, 1)
+        is_best = logits == best[:, None]
+        is_tied = tl.sum(tl.where(is_best, 1.0, 0.0), 1) > 1
+        runner_up = tl.where(is_tied, best, tl.max(tl.where(is_best, _HIDDEN, logits), 1))
         second = tl.maximum(tl.maximum(second, runner_up), tl.minimum(top, best))
         shift = top - tl.maximum(top, best)
         top, decay = tl.maximum(top, best), tl.exp2(shift)
         logits -= top[:, None]
         weights = tl.exp2(logits)
 
-        steps = (columns[None, :] - rows[:, None]).to(tl.float32)
+        steps = columns.to(tl.float32)[None, :] - rows.to(tl.float32)[:, None]
         surprise = decay * (surprise - total * shift) - tl.sum(weights * logits, 1)
         total = decay * total + tl.sum(weights, 1)
         offset = decay * offset + tl.sum(weights * steps, 1)
@@ -110,7 +112,6 @@ def reduce_queries(
         if WITH_BINS:
             shares = _load_rows(bin_shares, columns, length, _BINS, _BINS)
             binned = decay[:, None] * binned + tl.dot(weights, shares, input_precision="ieee")
-        start += BLOCK
 
     at = head * length + rows
     tl.store(sums + at, offset / total, inside)
@@ -136,7 +137,7 @@ def reduce_queries(
     tl.store(output + places, mixed / total[:, None], inside[:, None] & (features < SIZE))
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["length", "plane"])
 def reduce_keys(
     query,
     key,
@@ -153,21 +154,22 @@ def reduce_keys(
     SIZE: tl.constexpr,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
+    STEP: tl.constexpr,
     SOFTCAP: tl.constexpr,
 ):
     """Fills the last two planes of `sums`: what each key receives, and how much from the answer."""
-    head = tl.program_id(1).to(tl.int64)
-    columns = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    head = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     inside = columns < length
     query, senders = query + head * length * SIZE, senders + head // HEADS * 2 * length
     keys = _load_rows(key + head // GROUP * length * SIZE, columns, length, SIZE, WIDTH)
     counts = tl.load(senders + columns, inside, 0.0)
 
     received, from_answer = tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
-    start = tl.min(tl.load(query_ranges + columns, inside, length)) // BLOCK * BLOCK
+    begin = tl.min(tl.load(query_ranges + columns, inside, length)) // STEP * STEP
     end = tl.max(tl.load(query_ranges + length + columns, inside, 0))
-    while start < end:
-        rows = start + tl.arange(0, BLOCK)
+    for start in range(begin, end, STEP):
+        rows = start + tl.arange(0, STEP)
         is_row = rows < length
         first = tl.load(key_ranges + rows, is_row, 0)
         stop = tl.load(key_ranges + length + rows, is_row, 0)
@@ -178,7 +180,6 @@ def reduce_keys(
         )
         received += tl.sum(weights * tl.load(senders + rows, is_row, 0.0)[:, None], 0)
         from_answer += tl.sum(weights * tl.load(senders + length + rows, is_row, 0.0)[:, None], 0)
-        start += BLOCK
 
     tl.store(sums + 6 * plane + head * length + columns, received, inside)
     tl.store(sums + 7 * plane + head * length + columns, from_answer, inside)

@@ -1,10 +1,10 @@
-"""A prefix tree at one fixed size, through blocks that `torch.compile` then compiles only once.
+"""A prefix tree as one padded tensor, which compiled code and CUDA graphs can take.
 
 Attention takes one dense mask. At 1,200 tokens that is a twentieth of an 8B model's arithmetic.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,41 +15,59 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from aura_qa.models.loading import Model, using_attention
 from aura_qa.models.prefix_tree import PrefixTree
-from aura_qa.models.sites import blocks
 from aura_qa.models.tree_attention import MaskRule, masked_attention
 
+# Past this many tokens a dense mask wastes more than fewer launches save.
+LONGEST = 4096
+# A tile of a GPU's matrix product, so the padding is nearly free.
+_STEP = 128
 _NAME = "aura_fixed"
-# Which nodes lie on each one's path, and their positions. A mask function gets no keywords.
-_layout: ContextVar[tuple[Tensor, Tensor]] = ContextVar("fixed_layout")
+# A mask function gets no keywords.
+_layout: ContextVar[Tensor] = ContextVar("fixed_layout")
+
+
+def fixed_layout(tree: PrefixTree) -> Tensor:
+    """`(3, size)`: each node's token, position and last descendant. Padding sees only itself.
+
+    Nodes are numbered depth first, so a node's descendants are all those up to its last.
+    """
+    layout = np.zeros((3, len(tree) + -len(tree) % _STEP), dtype=np.int64)
+    layout[:2, : len(tree)] = tree.tokens, tree.positions
+    layout[2] = np.arange(layout.shape[1])
+    for path in tree.paths:
+        layout[2, path] = np.maximum(layout[2, path], path[-1])
+    return torch.as_tensor(layout)
 
 
 @contextmanager
-def fixed_inputs(tree: PrefixTree, size: int, device: torch.device) -> Iterator[dict[str, Any]]:
-    """The tree, padded to a multiple of `size` with nodes that see only themselves."""
-    padding = -len(tree) % size
-    on_path = np.eye(len(tree) + padding, dtype=bool)
-    for owner, path in enumerate(tree.paths):
-        on_path[np.ix_(path[tree.owners[path] == owner], path)] = True
-    tokens, positions = (
-        torch.as_tensor(np.pad(part, (0, padding)), device=device)
-        for part in (tree.tokens, tree.positions)
-    )
-    before = _layout.set((torch.as_tensor(on_path, device=device), positions))
+def fixed_inputs(layout: Tensor) -> Iterator[dict[str, Any]]:
+    before = _layout.set(layout)
     try:
         yield {
-            "input_ids": tokens[None],
-            "position_ids": positions[None],
-            "attention_mask": torch.ones_like(tokens[None]),
+            "input_ids": layout[0][None],
+            "position_ids": layout[1][None],
+            "attention_mask": torch.ones_like(layout[:1]),
             "use_cache": False,
         }
     finally:
         _layout.reset(before)
 
 
+def current_layout() -> Tensor:
+    return _layout.get()
+
+
+def fixed_attention(model: Model) -> AbstractContextManager[None]:
+    """Within the block, the model takes `fixed_inputs` and nothing else."""
+    return using_attention(model, _NAME)
+
+
 def _mask(*_: Any, mask_function: MaskRule, dtype: torch.dtype, **__: Any) -> Tensor:
-    on_path, positions = _layout.get()
+    _tokens, positions, last = current_layout()
+    nodes = torch.arange(len(last), device=last.device)
+    on_path = (nodes <= nodes[:, None]) & (nodes[:, None] <= last)
     visible = on_path & mask_function(0, 0, positions[:, None], positions)
-    return torch.where(visible, 0.0, -torch.inf).to(dtype)[None, None]
+    return torch.full_like(visible, -torch.inf, dtype=dtype).masked_fill(visible, 0)[None, None]
 
 
 def _attention(
@@ -72,25 +90,3 @@ def _attention(
 
 AttentionInterface.register(_NAME, _attention)
 AttentionMaskInterface.register(_NAME, _mask)
-
-
-class CompiledBlocks:
-    """Hooks on a block stay outside what is compiled. Hooks inside one would not be called."""
-
-    def __init__(self, model: Model, mode: str) -> None:
-        self._model = model
-        self._forwards = {
-            block: torch.compile(block.forward, mode=mode, dynamic=False) for block in blocks(model)
-        }
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Within the block, the model takes `fixed_inputs` and nothing else."""
-        for block, forward in self._forwards.items():
-            vars(block)["forward"] = forward
-        try:
-            with using_attention(self._model, _NAME):
-                yield
-        finally:
-            for block in self._forwards:
-                del vars(block)["forward"]

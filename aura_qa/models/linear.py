@@ -1,19 +1,21 @@
-"""Linear layers, with their LoRA updates, through oneDNN on x86 CPUs.
+"""Linear layers that add their LoRA updates in place, and on x86 CPUs run through oneDNN.
 
 torch sends float32 products to MKL, which on AMD processors leaves AVX-512 unused and is slow on
 the few rows of a decoding step. oneDNN ships in the same wheel and has neither fault.
 `torch.backends.mkldnn.enabled = False` turns this off.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import torch
 from peft.tuners.lora.layer import Linear as LoraLinear
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
+
+from aura_qa.models.swapping import swapped_forwards
 
 # Below this many weights, the call costs more than it saves.
 _SMALLEST_WEIGHT = 65_536
@@ -22,21 +24,18 @@ _FEW_ROWS = 128
 _VECTORS = torch.backends.cpu.get_cpu_capability()
 
 
-@contextmanager
-def fast_linear(model: nn.Module, *, add_to_gradients: bool = False) -> Iterator[None]:
-    """Within the block, the model's large float32 linear layers on a CPU run on oneDNN.
+def fast_linear(
+    model: nn.Module, *, add_to_gradients: bool = False
+) -> AbstractContextManager[None]:
+    """For the model's large float32 layers on a CPU, and its bfloat16 LoRA layers on a GPU.
 
     With `add_to_gradients`, a weight's gradient is added straight into the `grad` that it has. For
     small batches, fresh memory costs more than the product. Hooks, and so DDP, do not see it.
     """
-    layers = [module for module in model.modules() if _qualifies(module)] if _available() else []
-    for layer in layers:
-        vars(layer)["forward"] = partial(_forward, layer, add_to_gradients)
-    try:
-        yield
-    finally:
-        for layer in layers:
-            del vars(layer)["forward"]
+    layers = filter(partial(_qualifies, onednn=_available()), model.modules())
+    forward = partial(_forward, add_to_gradients=True) if add_to_gradients else _forward
+    # As methods, so that compiled blocks are not told apart by them.
+    return swapped_forwards({layer: MethodType(forward, layer) for layer in layers})
 
 
 def _available() -> bool:
@@ -46,21 +45,19 @@ def _available() -> bool:
     )
 
 
-def _qualifies(module: Any) -> bool:
-    if "forward" in vars(module):
+def _qualifies(module: Any, *, onednn: bool) -> bool:
+    has_lora = type(module) is LoraLinear
+    base = module.base_layer if has_lora else module
+    if type(base) not in (nn.Linear, Conv1D) or "forward" in vars(module) | vars(base):
         return False
-    if type(module) is LoraLinear:
-        return _qualifies(module.base_layer) and _is_plain_lora(module)
-    return (
-        type(module) in (nn.Linear, Conv1D)
-        and _is_whole_float32(module.weight)
-        and module.weight.numel() >= _SMALLEST_WEIGHT
-    )
-
-
-def _is_whole_float32(weight: Tensor) -> bool:
-    """False for quantised and sharded weights, which are subclasses."""
-    return type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32
+    # Quantised and sharded weights are subclasses.
+    weight = base.weight
+    if type(weight) is not nn.Parameter or (has_lora and not _is_plain_lora(module)):
+        return False
+    if weight.is_cuda:
+        return has_lora and weight.dtype == torch.bfloat16
+    is_large = weight.numel() >= _SMALLEST_WEIGHT
+    return onednn and is_large and weight.is_cpu and weight.dtype == torch.float32
 
 
 def _is_plain_lora(layer: Any) -> bool:
@@ -72,18 +69,20 @@ def _is_plain_lora(layer: Any) -> bool:
     return (
         type(layer.lora_dropout[name]) is nn.Identity
         and layer.lora_B[name].bias is None
-        and _is_whole_float32(layer.lora_A[name].weight)
+        and type(layer.lora_A[name].weight) is nn.Parameter
     )
 
 
-def _forward(layer: Any, add_to_gradients: bool, states: Tensor, **options: Any) -> Any:
-    if options or torch.is_autocast_enabled("cpu") or not states.numel():
+def _forward(layer: Any, states: Tensor, add_to_gradients: bool = False, **options: Any) -> Any:
+    device, dtype = states.device.type, layer.weight.dtype
+    is_recast = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) != dtype
+    if options or is_recast or states.dtype != dtype or not states.numel():
         return type(layer).forward(layer, states, **options)
     base, down, up, scaling = layer, None, None, 0.0
     if type(layer) is LoraLinear:
         name = layer.active_adapters[0]
         base, scaling = layer.base_layer, layer.scaling[name]
-        down, up = layer.lora_A[name].weight, layer.lora_B[name].weight
+        down, up = layer.lora_A[name].weight.to(dtype), layer.lora_B[name].weight.to(dtype)
     weight = base.weight.T if isinstance(base, Conv1D) else base.weight
     if down is None and not torch.is_grad_enabled():
         return _product(states, weight, base.bias)
@@ -93,6 +92,8 @@ def _forward(layer: Any, add_to_gradients: bool, states: Tensor, **options: Any)
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     """`states @ weight.T + bias`."""
+    if states.is_cuda:
+        return nn.functional.linear(states, weight, bias)
     has_many_rows = states.numel() > _FEW_ROWS * states.shape[-1]
     if _VECTORS != "AVX512" and (has_many_rows or not weight.is_contiguous()):
         return nn.functional.linear(states, weight, bias)

@@ -56,6 +56,11 @@ def default_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def on_device(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Host values as a tensor, without waiting for the work that a GPU has queued."""
+    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=device.type == "cuda")
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
     """For a float32 model: products in the type that is fast on this device."""
     return torch.autocast(device.type, torch.bfloat16, default_dtype(device) == torch.bfloat16)

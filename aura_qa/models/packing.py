@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aura_qa.models.fixed_shape import fixed_inputs
+from aura_qa.models import fixed_shape
 from aura_qa.models.linear import fast_linear
-from aura_qa.models.loading import Model
+from aura_qa.models.loading import Model, on_device
 from aura_qa.models.prefix_tree import Indices, PrefixTree, TokenIds
 from aura_qa.models.tree_attention import TreePass, supports_trees, tree_attention
 
@@ -26,16 +26,19 @@ class Pack:
     """Sequences as a prefix tree or, for a model that cannot take one, as padded rows.
 
     Either way, `paths[i]` indexes the tokens of sequence `i` in states flattened to
-    `(tokens, hidden)`. A tree with a `fixed_size` runs under `CompiledBlocks`.
+    `(tokens, hidden)`. A `fixed` tree that is short enough gets a `layout`, and then runs under
+    `fixed_attention`.
     """
 
     def __init__(
-        self, sequences: Sequence[TokenIds], *, as_tree: bool, fixed_size: int | None = None
+        self, sequences: Sequence[TokenIds], *, as_tree: bool, fixed: bool = False
     ) -> None:
-        self.fixed_size = fixed_size
+        self.layout = None
         self.tree = PrefixTree(sequences) if as_tree else None
         if self.tree is not None:
             self.tokens, self.paths = self.tree.tokens[None], self.tree.paths
+            if fixed and len(self.tree) <= fixed_shape.LONGEST:
+                self.layout = fixed_shape.fixed_layout(self.tree)
             return
         width = max(map(len, sequences))
         self.tokens = np.zeros((len(sequences), width), dtype=np.int64)
@@ -48,15 +51,15 @@ class Pack:
         rows, columns = np.divmod(at, self.tokens.shape[1])
         kept, place = np.unique(columns, return_inverse=True)
         with self._inputs(device) as inputs:
-            logits = model(**inputs, logits_to_keep=torch.as_tensor(kept, device=device)).logits
+            logits = model(**inputs, logits_to_keep=on_device(kept, device)).logits
         flat = rows * logits.shape[1] + (place if logits.shape[1] == len(kept) else columns)
-        return torch.index_select(logits.flatten(0, 1), 0, torch.as_tensor(flat).to(logits.device))
+        return torch.index_select(logits.flatten(0, 1), 0, on_device(flat, logits.device))
 
     def _inputs(self, device: torch.device) -> AbstractContextManager[dict[str, Any]]:
         if self.tree is None:
             # Padding is on the right, where a causal model never looks, so it needs no mask.
             tokens = torch.as_tensor(self.tokens, device=device)
             return nullcontext({"input_ids": tokens, "use_cache": False})
-        if self.fixed_size:
-            return fixed_inputs(self.tree, self.fixed_size, device)
+        if self.layout is not None:
+            return fixed_shape.fixed_inputs(on_device(self.layout, device))
         return nullcontext(TreePass(self.tree, device).model_inputs())

@@ -23,6 +23,12 @@ RULES = {
 }
 
 
+@pytest.fixture
+def small_tiles(monkeypatch):
+    for tiles in ("QUERY_TILES", "KEY_TILES"):
+        monkeypatch.setattr(fused, tiles, {"BLOCK": 32, "STEP": 16})
+
+
 def assert_paths_agree(rule, *, drop_first_token=False, softcap=None, spread=2.0):
     torch.manual_seed(0)
     device = default_device()
@@ -49,14 +55,12 @@ def assert_paths_agree(rule, *, drop_first_token=False, softcap=None, spread=2.0
 
 @pytest.mark.parametrize("drop_first_token", [False, True])
 @pytest.mark.parametrize("rule", RULES)
-def test_the_kernels_give_the_blocked_sums(monkeypatch, rule, drop_first_token):
-    monkeypatch.setattr(fused, "BLOCK", 16)
+def test_the_kernels_give_the_blocked_sums(small_tiles, rule, drop_first_token):
     assert_paths_agree(rule, drop_first_token=drop_first_token)
 
 
 @pytest.mark.parametrize("options", [{"softcap": 1.5}, {"spread": 0.0}, {"spread": 40.0}])
-def test_capped_tied_and_one_hot_rows_do_too(monkeypatch, options):
-    monkeypatch.setattr(fused, "BLOCK", 16)
+def test_capped_tied_and_one_hot_rows_do_too(small_tiles, options):
     assert_paths_agree("causal", drop_first_token=True, **options)
 
 
@@ -65,7 +69,7 @@ def test_a_model_gets_the_same_features_without_the_blocked_path(
     monkeypatch, tokenizer, architecture
 ):
     model = build(architecture).to(default_device())
-    expected = measure(model, tokenizer).to_dict()
+    expected = measure(model, tokenizer, kernel=False).to_dict()
     monkeypatch.delattr(StreamedAttention, "__call__")
     found = measure(model, tokenizer, kernel=True).to_dict()
     for name in FEATURES:

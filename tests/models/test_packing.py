@@ -154,3 +154,24 @@ def test_gradients_added_in_place_equal_autograds(rows):
         with fast_linear(fast, add_to_gradients=True):
             fast(fast(batch)).square().mean().backward()
     torch.testing.assert_close(fast.weight.grad, plain.weight.grad)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_bfloat16_lora_on_a_gpu_is_as_close_to_float32_as_stock_autocast():
+    def gradients(dtype, setting):
+        base = tiny_model().bfloat16().to("cuda", dtype)
+        lora = LoraConfig(r=8, target_modules="all-linear", init_lora_weights=False)
+        torch.manual_seed(0)
+        model = get_peft_model(base, lora)
+        for weight in filter(lambda x: x.requires_grad, model.parameters()):
+            weight.data = weight.data.bfloat16().float()
+        ids = torch.tensor([branching_sequences()[0]], device="cuda")
+        with setting(model):
+            loss = model(input_ids=ids, labels=ids).loss
+        loss.backward()
+        return torch.cat([x.grad.flatten() for x in model.parameters() if x.requires_grad])
+
+    exact = gradients(torch.float32, lambda _: torch.enable_grad())
+    stock = gradients(torch.bfloat16, lambda _: torch.autocast("cuda", torch.bfloat16))
+    fast = gradients(torch.bfloat16, fast_linear)
+    assert (fast - exact).norm() < min(2 * (stock - exact).norm(), 0.2 * exact.norm())

@@ -74,8 +74,7 @@ def split_update(folder, questions, accumulation, **settings):
             folder,
             per_device_train_batch_size=questions,
             gradient_accumulation_steps=accumulation,
-            max_batch_tokens=10**6,
-            **settings,
+            **{"max_batch_tokens": 10**6} | settings,
         )
     )
 

@@ -36,8 +36,7 @@ def test_compiled_blocks_give_the_same_run_from_one_trace(tmp_path, compiler, ar
     torch.testing.assert_close(*map(first_gradients, trainers), atol=2e-5, rtol=1e-3)
     found, expected = ([log["loss"] for log in x.state.log_history[:4]] for x in trainers)
     assert found == pytest.approx(expected, rel=1e-4)
-    # The first block's input needs no gradient, and Gemma has two kinds of block.
-    assert 1 <= compiler.frame_count <= 3
+    assert 1 <= compiler.frame_count <= 2  # Gemma has two kinds of block
     assert trainers[0].model(torch.tensor([[3, 4, 5]])).logits.shape[1] == 3
 
 

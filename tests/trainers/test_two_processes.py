@@ -54,8 +54,8 @@ def test_two_processes_give_the_one_process_gradient(found, tmp_path, pair_weigh
         torch.testing.assert_close(found[pair_weight, questions], whole, atol=2e-5, rtol=1e-3)
 
 
-@pytest.mark.parametrize("case", ["uneven", "sharded"])
-def test_an_odd_batch_count_and_fsdp_give_it_too(found, tmp_path, case):
+@pytest.mark.parametrize("case", ["uneven", "sharded", "replayed"])
+def test_an_odd_batch_count_fsdp_and_replays_give_it_too(found, tmp_path, case):
     torch.testing.assert_close(found[case], split_update(tmp_path, 8, 1), atol=2e-5, rtol=1e-3)
 
 

@@ -3,12 +3,14 @@
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 from aura_qa.cli.main import main
 from aura_qa.models.sites import blocks
+from tests.trainers.replaying import replay_on_a_cpu
 from tests.trainers.setups import split_update, tiny_trainer, training_rows, unbroken_and_resumed
 
 
@@ -17,7 +19,8 @@ def sharded_gradients(folder):
     mesh = init_device_mesh("cpu", (2,))
     for module in (*blocks(trainer.model), trainer.model):
         fully_shard(module, mesh=mesh)
-    [batch], counts = trainer.get_batch_samples(iter(trainer.get_train_dataloader()), 1, "cpu")
+    batches = iter(trainer.get_train_dataloader())
+    [batch], counts = trainer.get_batch_samples(batches, 1, trainer.args.device)
     trainer.compute_loss(trainer.model, batch, num_items_in_batch=counts).backward()
     named = trainer.model.named_parameters()
     return {name: weight.grad.full_tensor() for name, weight in named if weight.requires_grad}
@@ -35,6 +38,9 @@ if __name__ == "__main__":
         "sharded": sharded_gradients(folder),
         "resume": unbroken_and_resumed(folder / "resume"),
     }
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        replay_on_a_cpu(monkeypatch)
+        found["replayed"] = split_update(folder, 3, 2, max_batch_tokens=4096)
     for weight in (0.0, 30.0):
         for questions, accumulation in ((4, 1), (2, 2), (1, 4)):
             found[weight, questions] = split_update(
