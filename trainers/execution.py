@@ -16,6 +16,7 @@ from aura_qa.models import fixed_shape
 from aura_qa.models.cuda_graphs import GraphedDecoder
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import Model, evaluating
+from aura_qa.models.norms import fused_norms
 from aura_qa.models.packing import packed_execution
 from aura_qa.models.prefix_tree import PrefixTree
 from aura_qa.models.sites import blocks, recording, site_modules
@@ -100,7 +101,12 @@ class Execution:
 
 @contextmanager
 def _fixed_setting(model: Model, compiled: dict[nn.Module, Callable[..., Any]]) -> Iterator[None]:
-    with fixed_shape.fixed_attention(model), swapped_forwards(compiled), fast_linear(model):
+    with (
+        fixed_shape.fixed_attention(model),
+        swapped_forwards(compiled),
+        fast_linear(model),
+        fused_norms(model),
+    ):
         yield
 
 

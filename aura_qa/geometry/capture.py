@@ -28,6 +28,7 @@ from aura_qa.metrics.attention_features import (
 from aura_qa.metrics.attention_reductions import Reductions, Tokens
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import Model, evaluating, using_attention
+from aura_qa.models.norms import fused_norms
 from aura_qa.models.prefix_tree import PrefixTree
 from aura_qa.models.tree_attention import MaskRule, supports_trees
 
@@ -164,7 +165,7 @@ def measuring(
     """
     kernel = _runs_triton(model.device) if kernel is None else kernel
     stream_type = _fused_attention(model.device) if kernel else StreamedAttention
-    with evaluating(model), fast_linear(model):
+    with evaluating(model), fast_linear(model), fused_norms(model):
         try:
             stack = _prompt_stack(model)
             if stack not in _layer_counts:

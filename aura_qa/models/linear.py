@@ -100,6 +100,12 @@ def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
 
 
+def _scaled_product(rows: Tensor, weight: Tensor, scaling: float) -> Any:
+    if rows.is_cuda:  # in one kernel
+        return rows.new_empty(len(rows), len(weight)).addmm_(rows, weight.T, beta=0, alpha=scaling)
+    return _product(rows, weight).mul_(scaling)
+
+
 def _rows(tensor: Tensor) -> Tensor:
     return tensor.reshape(-1, tensor.shape[-1])
 
@@ -112,7 +118,7 @@ class _Linear(torch.autograd.Function):
         states, weight, bias, down, up, ctx.scaling, ctx.total = inputs
         output, narrow = _product(states, weight, bias), None
         if down is not None:
-            narrow = _product(_rows(states), down).mul_(ctx.scaling)
+            narrow = _scaled_product(_rows(states), down, ctx.scaling)
             _rows(output).addmm_(narrow, up.T)
         needs_states = ctx.needs_input_grad[1] or ctx.needs_input_grad[3]
         ctx.save_for_backward(states if needs_states else None, weight, down, up, narrow)
@@ -124,10 +130,12 @@ class _Linear(torch.autograd.Function):
         for_states, for_weight, for_bias, for_down, for_up, *_ = ctx.needs_input_grad
         wide = _rows(gradients[0])
         to_states = _product(gradients[0], weight.T) if for_states else None
-        to_down = None
+        to_down = to_up = None
         if down is not None:
-            to_narrow = _product(wide, up.T).mul_(ctx.scaling)
+            to_narrow = _scaled_product(wide, up.T, ctx.scaling)
             to_down = to_narrow.T @ _rows(states) if for_down else None
+            if for_up:
+                to_up = wide.T @ narrow if wide.is_cuda else (narrow.T @ wide).T
             if to_states is not None:
                 _rows(to_states).addmm_(to_narrow, down)
         if for_weight and ctx.total is not None:
@@ -138,7 +146,7 @@ class _Linear(torch.autograd.Function):
             _product(wide.T, _rows(states).T) if for_weight else None,
             wide.sum(0) if for_bias else None,
             to_down,
-            (narrow.T @ wide).T if for_up else None,
+            to_up,
             None,
             None,
         )
