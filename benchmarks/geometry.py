@@ -30,11 +30,11 @@ from aura_qa.reading.prompt import QAPrompt
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
 from benchmarks.shapes import SMALL_MODEL, load_shape
 
-OURS = ("ours", "unshared", "kernel")
+OURS = ("ours", "unshared", "blocked")
 CONTENDERS = {
     "ours": "attention_geometry",
     "unshared": "attention_geometry, no prefix sharing",
-    "kernel": "attention_geometry, Triton kernel",
+    "blocked": "attention_geometry, no Triton kernel",
     "plain": "plain forward pass",
     "plain-onednn": "plain forward pass, fast_linear",
     "eager": "eager attention, then features",
@@ -155,8 +155,9 @@ def sampling_memory(samples):
 def contend(name, model, tokenizer, rows, batch_size):
     if name in OURS:
         unshared = patch.object(capture, "supports_trees", return_value=False)
+        kernel = False if name == "blocked" else None
         with unshared if name == "unshared" else nullcontext():
-            found = attention_geometry(model, rows, tokenizer=tokenizer, kernel=name == "kernel")
+            found = attention_geometry(model, rows, tokenizer=tokenizer, kernel=kernel)
         return found.to_pandas()[list(FEATURES)].to_numpy()
     is_eager = name.startswith("eager")
     model.set_attn_implementation("eager" if is_eager else "sdpa")
@@ -199,7 +200,7 @@ def main():
     parser.add_argument("--rows", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[4, 12])
-    elsewhere = "onednn" if torch.cuda.is_available() else "kernel"
+    elsewhere = "onednn" if torch.cuda.is_available() else "blocked"
     usual = [name for name in CONTENDERS if not name.endswith(elsewhere)]
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=usual)
     parser.add_argument(

@@ -1,5 +1,8 @@
 """The pair loss."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -46,16 +49,32 @@ def token_losses(
     dtype = torch.promote_types(first.dtype, torch.float32)
     with torch.autocast(first.device.type, enabled=False):
         basis, mean = basis.to(first.device, dtype), mean.to(first.device, dtype)[:, None]
-        a, b = first.to(dtype) - mean, second.to(dtype) - mean
-        a_inside, b_inside = a @ basis, b @ basis
+        a, b = first - mean, second - mean
         # The basis is orthonormal, so no projected copy is needed: <Px, Py> = x·y - (Vᵀx)·(Vᵀy).
-        aa = (_dot(a, a) - _dot(a_inside, a_inside)).clamp(min=_EPSILON)
-        bb = (_dot(b, b) - _dot(b_inside, b_inside)).clamp(min=_EPSILON)
-        ab = _dot(a, b) - _dot(a_inside, b_inside)
+        aa, bb, ab = _products(a, b) - _products(a @ basis, b @ basis)
+        aa, bb = aa.clamp(min=_EPSILON), bb.clamp(min=_EPSILON)
         distance = (aa + bb - 2 * ab) / (aa + bb + _EPSILON)
         cosine = ab * aa.rsqrt() * bb.rsqrt()
         # Rounding can leave the true ranges for a state that lies almost inside the subspace.
         return (alpha * distance.clamp(0, 2) + beta * (1 - cosine.clamp(-1, 1))).mean(0)
+
+
+class _Products(torch.autograd.Function):
+    """`a·a`, `b·b` and `a·b`, stacked. Autograd's own backward pass moves far more memory."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        return torch.stack([_dot(a, a), _dot(b, b), _dot(a, b)])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = ctx.saved_tensors
+        to_aa, to_bb, to_ab = gradients[0][..., None]
+        return (2 * to_aa * a).addcmul_(to_ab, b), (2 * to_bb * b).addcmul_(to_ab, a)
+
+
+_products: Callable[[Tensor, Tensor], Tensor] = _Products.apply
 
 
 def _dot(x: Tensor, y: Tensor) -> Tensor:
