@@ -32,6 +32,7 @@ OURS = {
 }
 PEERS = {
     "peft": None,
+    "peft-cudnn": None,
     "trl-padded": {"padding_free": False},
     "trl-padding-free": {"padding_free": True},
     "trl-liger": {"padding_free": True, "use_liger_kernel": True},
@@ -39,7 +40,7 @@ PEERS = {
 CONTENDERS = (*OURS, *PEERS)
 _CPU_ONLY, _GPU_ONLY = (
     {"ours-without-onednn"},
-    {"ours-compiled", "ours-without-graphs", "trl-liger"},
+    {"ours-compiled", "ours-without-graphs", "peft-cudnn", "trl-liger"},
 )
 
 
@@ -104,6 +105,8 @@ def measure(name, options, folder):
     weights = sum(x.numel() for block in blocks(trainer.model) for x in block.parameters())
     timed = [one for batch in batches[options.warm_up :] for one in batch]
     if name in PEERS:
+        # cuDNN's attention is torch's default on recent GPUs, but compiles for each new length.
+        torch.backends.cuda.enable_cudnn_sdp(name == "peft-cudnn")
         trainer = peer_trainer(trainer, batches, settings, PEERS[name])
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(clock := Clock(options.warm_up))
@@ -142,7 +145,7 @@ def main():
             except Exception as error:  # the others' figures are still wanted
                 print(f"{name} failed: {error!r}", flush=True)
     best = max((x["speed"] for name, x in results.items() if name in PEERS), default=None)
-    plain = results.get("ours") or next(iter(results.values()))
+    plain = results.get("peft") or next(iter(results.values()))
     show(
         f"Training on {options.data}, {options.steps} steps",
         (

@@ -51,8 +51,9 @@ def token_losses(
         basis, mean = basis.to(first.device, dtype), mean.to(first.device, dtype)[:, None]
         a, b = first - mean, second - mean
         # The basis is orthonormal, so no projected copy is needed: <Px, Py> = x·y - (Vᵀx)·(Vᵀy).
-        aa, bb, ab = _products(a, b) - _products(a @ basis, b @ basis)
-        aa, bb = aa.clamp(min=_EPSILON), bb.clamp(min=_EPSILON)
+        products = _products(a, b) - _products(a @ basis, b @ basis)
+        aa, bb = products[:2].clamp(min=_EPSILON).unbind()
+        ab = products[2]
         distance = (aa + bb - 2 * ab) / (aa + bb + _EPSILON)
         cosine = ab * aa.rsqrt() * bb.rsqrt()
         # Rounding can leave the true ranges for a state that lies almost inside the subspace.

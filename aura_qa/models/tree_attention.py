@@ -173,8 +173,14 @@ AttentionMaskInterface.register(_NAME, _mask_rule)
 @contextmanager
 def tree_attention(model: Model) -> Iterator[None]:
     """Within the block, the model takes `TreePass.model_inputs()` and nothing else."""
-    with using_attention(model, _NAME):
-        yield
+    # cuDNN, which torch prefers on recent GPUs, compiles for each shape, and a tree's never repeat.
+    had_cudnn = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        with using_attention(model, _NAME):
+            yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(had_cudnn)
 
 
 def supports_trees(model: Model) -> bool:
