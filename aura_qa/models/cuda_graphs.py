@@ -4,6 +4,7 @@ An adapter's step is thousands of small kernels, which take longer to launch tha
 autograd a replay is one node, so accumulation, mixed precision and DDP work as ever.
 """
 
+import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -124,19 +125,19 @@ class _Graphs:
         self.replays: dict[int, list[Replay]] = {}
         self.forwards = 0
         self._recorder = Recorder(layout.device)
-        with self._recorder.warming_up():
+        with self._recorder.warming_up(), _without_saved_values():
             (last, *states), leaves = run(self.layout)
-            # They carry states out, and later those states' gradients in.
-            self.last = torch.zeros_like(last)
-            self.states = states[0].new_zeros(len(states), *states[0].shape)
-            self.shapes = [leaf.shape for leaf in leaves]
-            self.gradients = last.new_empty(sum(map(Tensor.numel, leaves)), dtype=torch.float32)
-            self._backward(self.longest, [last, *states], leaves)
-            del last, states
+        # They carry states out, and later those states' gradients in.
+        self.last = torch.zeros_like(last)
+        self.states = states[0].new_zeros(len(states), *states[0].shape)
+        self.shapes = [leaf.shape for leaf in leaves]
+        self.gradients = last.new_empty(sum(map(Tensor.numel, leaves)), dtype=torch.float32)
 
     def record(self, size: int) -> None:
         if size in self.replays:
             return
+        with self._recorder.warming_up(), _without_saved_values():
+            self._backward(size, *self._run(self.layout[:, :size]))
         outputs: list[Tensor] = []
         leaves: list[Tensor] = []
 
@@ -163,26 +164,47 @@ class _Graphs:
             torch.cat([gradient.flatten() for gradient in found], out=self.gradients)
 
 
+def _without_saved_values() -> AbstractContextManager[None]:
+    """A backward pass gets fresh memory of the right shapes, so a warm-up holds no activations."""
+
+    def stand_in(x: Tensor) -> Callable[[], Tensor]:
+        if not x.is_floating_point():
+            return x.detach
+        return partial(torch.empty_strided, x.shape, x.stride(), dtype=x.dtype, device=x.device)
+
+    return torch.autograd.graph.saved_tensors_hooks(stand_in, operator.call)
+
+
 class Recorder:
     """Records functions of fixed tensors into one pool of a GPU's memory."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._pool = torch.cuda.graph_pool_handle()
+        # Its own, since dropping a graph frees its stream's cuBLAS workspace.
+        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
     @contextmanager
     def warming_up(self) -> Iterator[None]:
-        """For a first pass, in which libraries set themselves up. Dropout's stream stays put."""
+        """For a size's first pass, in which libraries set up what cannot be recorded."""
+        torch.cuda.synchronize()
         torch.cuda.empty_cache()
-        with torch.random.fork_rng([self._device]), self._without_cached_casts():
+        with (
+            torch.cuda.stream(self._stream),
+            torch.random.fork_rng([self._device]),  # or dropout would depend on what is recorded
+            self._without_cached_casts(),
+        ):
             yield
+        torch.cuda.synchronize()
 
     def record(self, functions: Sequence[Callable[[], None]]) -> list[Replay]:
         graphs = [torch.cuda.CUDAGraph() for _ in functions]
         for graph, function in zip(graphs, functions, strict=True):
             with (
                 # Other threads, such as NCCL's, may use the GPU meanwhile.
-                torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"),
+                torch.cuda.graph(
+                    graph, self._pool, self._stream, capture_error_mode="thread_local"
+                ),
                 self._without_cached_casts(),
             ):
                 function()

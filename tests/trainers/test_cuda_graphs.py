@@ -85,6 +85,20 @@ def test_a_second_forward_pass_is_refused_at_the_backward_pass(tmp_path, recorde
 
 
 @needs_gpu
+def test_replayed_steps_in_bfloat16_give_the_plain_losses(tmp_path, recorded):
+    sizes = {"hidden_size": 128, "head_dim": 64}  # wide enough for cuDNN's attention
+    losses = []
+    for graphs in (True, False):
+        model = tiny_model(**sizes).bfloat16()
+        settings = {"max_steps": 6, "logging_steps": 1, "bf16": True, "cuda_graphs": graphs}
+        trainer = tiny_trainer(tmp_path, model=model, use_cpu=False, **settings)
+        trainer.train()
+        losses.append(logged(trainer, "loss"))
+    assert losses[0] == pytest.approx(losses[1], rel=1e-2)
+    assert recorded
+
+
+@needs_gpu
 def test_a_replayed_run_with_dropout_resumes_exactly(tmp_path, recorded):
     torch.testing.assert_close(*unbroken_and_resumed(tmp_path, use_cpu=False), atol=1e-5, rtol=0)
     assert recorded
