@@ -1,12 +1,14 @@
 """Running a model with streamed attention, through transformers' attention interface."""
 
 import shutil
+import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -183,13 +185,14 @@ def measuring(
 
 
 def _runs_triton(device: torch.device) -> bool:
-    """Triton needs an NVIDIA GPU from Ampere on, and a C compiler for its launcher."""
+    """Triton needs an NVIDIA GPU from Ampere on, and a C compiler and Python.h for its launcher."""
     return bool(
         device.type == "cuda"
         and torch.version.cuda
         and torch.cuda.get_device_capability(device) >= (8, 0)
         and find_spec("triton")
         and any(map(shutil.which, ("gcc", "clang")))
+        and Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").exists()
     )
 
 

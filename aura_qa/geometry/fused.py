@@ -14,11 +14,13 @@ from aura_qa.models.tree_attention import MaskRule
 # Each program's own tokens, and how many others it takes in a step.
 QUERY_TILES = {"BLOCK": 64, "STEP": 64, "num_warps": 4, "num_stages": 2}
 KEY_TILES = {"BLOCK": 64, "STEP": 64, "num_warps": 4, "num_stages": 2}
-_LEAST_WIDTH, _MASK_ROWS = 16, 1024
+# For float32 and wide heads, where those would not fit registers or a small GPU's shared memory.
+_SMALL_TILES = {"BLOCK": 32, "STEP": 16, "num_warps": 4, "num_stages": 2}
+_LEAST_WIDTH, _MOST_ROW_BYTES, _MASK_ROWS = 16, 512, 1024
 
 
 class FusedAttention(StreamedAttention):
-    """A layer with a position bias, or whose queries skip keys, takes the blocked path."""
+    """A position bias, very wide heads, or queries that skip keys take the blocked path."""
 
     def __init__(self, tokens: Tokens, *, tail_distance: int, drop_first_token: bool) -> None:
         super().__init__(tokens, tail_distance=tail_distance, drop_first_token=drop_first_token)
@@ -30,7 +32,9 @@ class FusedAttention(StreamedAttention):
         if call.rule not in self._ranges:
             self._ranges[call.rule] = _visible_ranges(call.rule, self._positions)
         ranges = self._ranges[call.rule]
-        if ranges is None or call.position_bias is not None or call.value.shape[-1] != size:
+        width = max(triton.next_power_of_2(size), _LEAST_WIDTH)
+        fits = call.value.shape[-1] == size and width * call.query.itemsize <= _MOST_ROW_BYTES
+        if ranges is None or call.position_bias is not None or not fits:
             return super().__call__(call, with_bins=with_bins)
         query, key, value = (x.contiguous() for x in (call.query, call.key, call.value))
         output = value.new_empty(batch, length, heads, size)
@@ -49,9 +53,11 @@ class FusedAttention(StreamedAttention):
             "HEADS": heads,
             "GROUP": heads // key.shape[1],
             "SIZE": size,
-            "WIDTH": max(triton.next_power_of_2(size), _LEAST_WIDTH),
+            "WIDTH": width,
             "SOFTCAP": float(call.softcap or 0),
         }
+
+        is_heavy = width > 128 or query.itemsize > 2
 
         def grid(tiles: dict[str, int]) -> tuple[int, int]:
             return batch * heads, triton.cdiv(length, tiles["BLOCK"])
@@ -66,9 +72,11 @@ class FusedAttention(StreamedAttention):
                 DROP_FIRST=self.drop_first_token,
                 WITH_BINS=with_bins,
                 **shared,
-                **QUERY_TILES,
+                **_SMALL_TILES if is_heavy else QUERY_TILES,
             )
-            kernel.reduce_keys[grid](query_ranges=ranges[1], **shared, **KEY_TILES)
+            kernel.reduce_keys[grid](
+                query_ranges=ranges[1], **shared, **_SMALL_TILES if is_heavy else KEY_TILES
+            )
         return output, Reductions(*sums, *([bins.mean(1)] if with_bins else []))
 
 

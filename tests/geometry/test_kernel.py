@@ -23,12 +23,6 @@ RULES = {
 }
 
 
-@pytest.fixture
-def small_tiles(monkeypatch):
-    for tiles in ("QUERY_TILES", "KEY_TILES"):
-        monkeypatch.setattr(fused, tiles, {"BLOCK": 32, "STEP": 16})
-
-
 def assert_paths_agree(rule, *, drop_first_token=False, softcap=None, spread=2.0):
     torch.manual_seed(0)
     device = default_device()
@@ -55,13 +49,31 @@ def assert_paths_agree(rule, *, drop_first_token=False, softcap=None, spread=2.0
 
 @pytest.mark.parametrize("drop_first_token", [False, True])
 @pytest.mark.parametrize("rule", RULES)
-def test_the_kernels_give_the_blocked_sums(small_tiles, rule, drop_first_token):
+def test_the_kernels_give_the_blocked_sums(rule, drop_first_token):
     assert_paths_agree(rule, drop_first_token=drop_first_token)
 
 
 @pytest.mark.parametrize("options", [{"softcap": 1.5}, {"spread": 0.0}, {"spread": 40.0}])
-def test_capped_tied_and_one_hot_rows_do_too(small_tiles, options):
+def test_capped_tied_and_one_hot_rows_do_too(options):
     assert_paths_agree("causal", drop_first_token=True, **options)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("size", [96, 256])
+def test_bfloat16_heads_of_real_sizes_give_the_float32_sums(size):
+    torch.manual_seed(0)
+    states = [torch.randn(1, heads, 300, size, device="cuda").bfloat16() for heads in (4, 2, 2)]
+    tokens = Tokens.of([range(300)], [range(14, 18)], states[0].device)
+    kinds = {fused.FusedAttention: torch.bfloat16, StreamedAttention: torch.float32}
+    (output, sums), (plain_output, plain_sums) = (
+        kind(tokens, tail_distance=5, drop_first_token=False)(
+            AttentionCall(*(x.to(dtype) for x in states), RULES["causal"], 0.1, None, None),
+            with_bins=True,
+        )
+        for kind, dtype in kinds.items()
+    )
+    torch.testing.assert_close(output.float(), plain_output, atol=2e-2, rtol=2e-2)
+    torch.testing.assert_close(vars(sums), vars(plain_sums), atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("architecture", ["gemma2", "modernbert"])
