@@ -10,6 +10,7 @@ uses sdpa and computes no features. Each but ours gets the best of `--batch-size
 
 import argparse
 import gc
+import math
 import statistics
 import threading
 import time
@@ -48,7 +49,7 @@ def entropy(weights):
 
 
 def mean_over_pairs(products):
-    first, second = torch.triu_indices(*products.shape[1:], offset=1)
+    first, second = torch.triu_indices(*products.shape[1:], offset=1, device=products.device)
     return products[:, first, second].mean(-1)
 
 
@@ -180,14 +181,17 @@ def measure(options, names):
     with sampling_memory(memory):
         for name, size in [*seconds] * options.repeats:
             start = time.perf_counter()
-            features[name] = contend(name, model, tokenizer, rows, size)
-            seconds[name, size].append(time.perf_counter() - start)
+            try:
+                features[name] = contend(name, model, tokenizer, rows, size)
+                seconds[name, size].append(time.perf_counter() - start)
+            except torch.OutOfMemoryError:
+                seconds[name, size].append(math.inf)
     used = (round(max(memory) - memory[0]), peak_megabytes()) if len(names) == 1 else (None, None)
     return {
         name: (
             min(statistics.median(times) for key, times in seconds.items() if key[0] == name),
             *used,
-            features[name],
+            features.get(name),
         )
         for name in names
     }

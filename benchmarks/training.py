@@ -30,18 +30,20 @@ OURS = {
     "ours-compiled": {"compile_blocks": "default"},
     "ours-without-graphs": {"cuda_graphs": False},
 }
+# cuDNN's attention is torch's default on recent GPUs, but compiles for each new length. So a peer
+# runs without it, unless its name says otherwise; TRL then pads to a few lengths.
+_LIGER = {"padding_free": True, "use_liger_kernel": True}
 PEERS = {
     "peft": None,
     "peft-cudnn": None,
-    "trl-padded": {"padding_free": False},
-    "trl-padding-free": {"padding_free": True},
-    "trl-liger": {"padding_free": True, "use_liger_kernel": True},
+    "trl-padded": {"padding_free": False, "pad_to_multiple_of": None},
+    "trl-padding-free": {"padding_free": True, "pad_to_multiple_of": None},
+    "trl-liger": _LIGER | {"pad_to_multiple_of": None},
+    "trl-liger-cudnn": _LIGER | {"pad_to_multiple_of": 128},
 }
 CONTENDERS = (*OURS, *PEERS)
-_CPU_ONLY, _GPU_ONLY = (
-    {"ours-without-onednn"},
-    {"ours-compiled", "ours-without-graphs", "peft-cudnn", "trl-liger"},
-)
+_CPU_ONLY = {"ours-without-onednn"}
+_GPU_ONLY = {"ours-compiled", "ours-without-graphs", "peft-cudnn", "trl-liger", "trl-liger-cudnn"}
 
 
 class Clock(TrainerCallback):
@@ -105,8 +107,7 @@ def measure(name, options, folder):
     weights = sum(x.numel() for block in blocks(trainer.model) for x in block.parameters())
     timed = [one for batch in batches[options.warm_up :] for one in batch]
     if name in PEERS:
-        # cuDNN's attention is torch's default on recent GPUs, but compiles for each new length.
-        torch.backends.cuda.enable_cudnn_sdp(name == "peft-cudnn")
+        torch.backends.cuda.enable_cudnn_sdp(name.endswith("cudnn"))
         trainer = peer_trainer(trainer, batches, settings, PEERS[name])
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(clock := Clock(options.warm_up))
