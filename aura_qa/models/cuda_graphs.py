@@ -182,7 +182,7 @@ class Recorder:
         self._device = device
         self._pool = torch.cuda.graph_pool_handle()
         # Its own, since dropping a graph frees its stream's cuBLAS workspace.
-        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(device)
 
     @contextmanager
     def warming_up(self) -> Iterator[None]:

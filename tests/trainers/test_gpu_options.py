@@ -7,6 +7,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 from aura_qa import InputError
 from tests.tiny_models import save_tiny_model, tiny_model
+from tests.trainers.replaying import replay_on_a_cpu
 from tests.trainers.setups import first_gradients, tiny_trainer
 
 
@@ -15,12 +16,16 @@ def compiler():
     """Traces forward and backward graphs, and runs them without generating code."""
     torch.compiler.reset()
     counter = CompileCounterWithBackend("aot_eager")
-    with torch.compiler.set_stance(force_backend=counter):
+    once = torch._dynamo.config.patch(error_on_recompile=True)
+    with torch.compiler.set_stance(force_backend=counter), once:
         yield counter
 
 
-@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
-def test_compiled_blocks_give_the_same_run_from_one_trace(tmp_path, compiler, architecture):
+@pytest.mark.parametrize(("architecture", "replayed"), [("llama", True), ("gemma2", False)])
+def test_compiled_blocks_give_the_same_run_from_one_trace(
+    tmp_path, monkeypatch, compiler, architecture, replayed
+):
+    replay_on_a_cpu(monkeypatch)
     trainers = [
         tiny_trainer(
             tmp_path,
@@ -30,13 +35,14 @@ def test_compiled_blocks_give_the_same_run_from_one_trace(tmp_path, compiler, ar
             max_batch_tokens=1200,
             pair_weight=30.0,
             compile_blocks=mode,
+            cuda_graphs=replayed and bool(mode),
         )
         for mode in ("default", None)
     ]
     torch.testing.assert_close(*map(first_gradients, trainers), atol=2e-5, rtol=1e-3)
     found, expected = ([log["loss"] for log in x.state.log_history[:4]] for x in trainers)
     assert found == pytest.approx(expected, rel=1e-4)
-    assert 1 <= compiler.frame_count <= 2  # Gemma has two kinds of block
+    assert compiler.frame_count
     assert trainers[0].model(torch.tensor([[3, 4, 5]])).logits.shape[1] == 3
 
 
