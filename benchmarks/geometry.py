@@ -31,11 +31,11 @@ from aura_qa.reading.prompt import QAPrompt
 from benchmarks.measuring import in_fresh_process, peak_megabytes, show
 from benchmarks.shapes import SMALL_MODEL, load_shape
 
-OURS = ("ours", "unshared", "blocked")
+OURS = ("ours", "unshared", "kernel")
 CONTENDERS = {
     "ours": "attention_geometry",
     "unshared": "attention_geometry, no prefix sharing",
-    "blocked": "attention_geometry, no Triton kernel",
+    "kernel": "attention_geometry, Triton kernel",
     "plain": "plain forward pass",
     "plain-onednn": "plain forward pass, fast_linear",
     "eager": "eager attention, then features",
@@ -156,9 +156,8 @@ def sampling_memory(samples):
 def contend(name, model, tokenizer, rows, batch_size):
     if name in OURS:
         unshared = patch.object(capture, "supports_trees", return_value=False)
-        kernel = False if name == "blocked" else None
         with unshared if name == "unshared" else nullcontext():
-            found = attention_geometry(model, rows, tokenizer=tokenizer, kernel=kernel)
+            found = attention_geometry(model, rows, tokenizer=tokenizer, kernel=name == "kernel")
         return found.to_pandas()[list(FEATURES)].to_numpy()
     is_eager = name.startswith("eager")
     model.set_attn_implementation("eager" if is_eager else "sdpa")
@@ -204,7 +203,7 @@ def main():
     parser.add_argument("--rows", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[4, 12])
-    elsewhere = "onednn" if torch.cuda.is_available() else "blocked"
+    elsewhere = "onednn" if torch.cuda.is_available() else "kernel"
     usual = [name for name in CONTENDERS if not name.endswith(elsewhere)]
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=usual)
     parser.add_argument(

@@ -27,8 +27,8 @@ from benchmarks.stock.readers import epoch_batches, peer_trainer
 OURS = {
     "ours": {},
     "ours-without-onednn": {},
-    "ours-compiled": {"compile_blocks": "default"},
-    "ours-without-graphs": {"cuda_graphs": False},
+    "ours-graphs": {"cuda_graphs": True},
+    "ours-compiled": {"cuda_graphs": True, "compile_blocks": "default"},
 }
 # cuDNN's attention is torch's default on recent GPUs, but compiles for each new length. So a peer
 # runs without it, unless its name says otherwise; TRL then pads to a few lengths.
@@ -43,7 +43,7 @@ PEERS = {
 }
 CONTENDERS = (*OURS, *PEERS)
 _CPU_ONLY = {"ours-without-onednn"}
-_GPU_ONLY = {"ours-compiled", "ours-without-graphs", "peft-cudnn", "trl-liger", "trl-liger-cudnn"}
+_GPU_ONLY = {"ours-graphs", "ours-compiled", "peft-cudnn", "trl-liger", "trl-liger-cudnn"}
 
 
 class Clock(TrainerCallback):

@@ -47,7 +47,7 @@ class EmotionRegularizedConfig(TrainingArguments):
     compile_blocks: str | None = _setting(
         None, "A torch.compile mode, such as default: compile the blocks, for long GPU runs."
     )
-    cuda_graphs: bool = _setting(True, "Replay a LoRA step as CUDA graphs, where the model allows.")
+    cuda_graphs: bool = _setting(False, "Replay a LoRA step as CUDA graphs, if the model allows.")
     site: str | None = _setting(None, "Where states are read: block (default), mlp or attention.")
     layers: list[int] | None = _setting(None, "The layers to regularise. By default, all.")
     subspace_estimator: str = _setting("contrast", "How a subspace is fitted: contrast or svd.")

@@ -104,7 +104,7 @@ def _fixed_setting(model: Model, compiled: dict[nn.Module, Callable[..., Any]]) 
     with (
         fixed_shape.fixed_attention(model),
         swapped_forwards(compiled),
-        fast_linear(model),
+        fast_linear(model, on_gpu=True),
         fused_norms(model),
     ):
         yield

@@ -16,7 +16,7 @@ def command(
     drop_first_token: bool = False,
     per_layer: bool = False,
     per_head: bool = False,
-    kernel: bool | None = None,
+    kernel: bool = False,
     prompt: Path | None = None,
     max_new_tokens: int = 16,
     source: SourceFlags = SourceFlags(),
@@ -34,7 +34,7 @@ def command(
         drop_first_token: Leave out the first token, the usual attention sink, and renormalise.
         per_layer: Also save each layer's values.
         per_head: Also save each head's values.
-        kernel: Reduce attention with the Triton kernel. By default, on a GPU that can run it.
+        kernel: Reduce attention with the Triton kernel, on a GPU.
         prompt: A text file with {context} and {question}, to replace the default prompt.
         max_new_tokens: The longest answer, in tokens.
     """

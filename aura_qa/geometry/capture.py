@@ -1,14 +1,10 @@
 """Running a model with streamed attention, through transformers' attention interface."""
 
-import shutil
-import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -30,7 +26,6 @@ from aura_qa.metrics.attention_features import (
 from aura_qa.metrics.attention_reductions import Reductions, Tokens
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import Model, evaluating, using_attention
-from aura_qa.models.norms import fused_norms
 from aura_qa.models.prefix_tree import PrefixTree
 from aura_qa.models.tree_attention import MaskRule, supports_trees
 
@@ -159,15 +154,14 @@ AttentionMaskInterface.register(_NAME, lambda *_, mask_function, **__: mask_func
 
 @contextmanager
 def measuring(
-    model: Model, settings: FeatureSettings, *, maps: bool = False, kernel: bool | None = None
+    model: Model, settings: FeatureSettings, *, maps: bool = False, kernel: bool = False
 ) -> Iterator[Measure]:
     """Yield a function that measures a batch. Afterwards the model is as it was.
 
     A model whose attention cannot be reproduced is refused.
     """
-    kernel = _runs_triton(model.device) if kernel is None else kernel
     stream_type = _fused_attention(model.device) if kernel else StreamedAttention
-    with evaluating(model), fast_linear(model), fused_norms(model):
+    with evaluating(model), fast_linear(model):
         try:
             stack = _prompt_stack(model)
             if stack not in _layer_counts:
@@ -182,18 +176,6 @@ def measuring(
         can_share = model.can_generate() and supports_trees(model)
         with using_attention(stack, _NAME):
             yield partial(_measure, stack, settings, first_mapped, can_share, stream_type)
-
-
-def _runs_triton(device: torch.device) -> bool:
-    """Triton needs an NVIDIA GPU from Ampere on, and a C compiler and Python.h for its launcher."""
-    return bool(
-        device.type == "cuda"
-        and torch.version.cuda
-        and torch.cuda.get_device_capability(device) >= (8, 0)
-        and find_spec("triton")
-        and any(map(shutil.which, ("gcc", "clang")))
-        and Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").exists()
-    )
 
 
 def _fused_attention(device: torch.device) -> type[StreamedAttention]:

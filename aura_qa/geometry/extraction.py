@@ -50,7 +50,7 @@ def attention_geometry(
     per_head: bool = False,
     maps: bool = False,
     batch_tokens: int | None = None,
-    kernel: bool | None = None,
+    kernel: bool = False,
     journal: Path | None = None,
 ) -> Dataset:
     """The rows in their order, with the geometry of the model's attention over each QA prompt.
@@ -69,7 +69,7 @@ def attention_geometry(
         per_head: Add `<stem>_per_head`, shaped (layers, heads).
         maps: Add `attention_map`: the last four layers' attention in 32 x 32 bins.
         batch_tokens: The most tokens in a batch. A longer row runs alone.
-        kernel: Reduce attention with the Triton kernel. By default, on a GPU that can run it.
+        kernel: Reduce attention with the Triton kernel, on a GPU.
         journal: A folder with which a second call continues an interrupted one.
     """
     require_choice("answer_span", answer_span, get_args(AnswerSpan))

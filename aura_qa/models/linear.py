@@ -25,14 +25,14 @@ _VECTORS = torch.backends.cpu.get_cpu_capability()
 
 
 def fast_linear(
-    model: nn.Module, *, add_to_gradients: bool = False
+    model: nn.Module, *, add_to_gradients: bool = False, on_gpu: bool = False
 ) -> AbstractContextManager[None]:
-    """For the model's large float32 layers on a CPU, and its bfloat16 LoRA layers on a GPU.
+    """For the model's large float32 layers on a CPU and, `on_gpu`, its bfloat16 LoRA layers.
 
     With `add_to_gradients`, a weight's gradient is added straight into the `grad` that it has. For
     small batches, fresh memory costs more than the product. Hooks, and so DDP, do not see it.
     """
-    layers = filter(partial(_qualifies, onednn=_available()), model.modules())
+    layers = filter(partial(_qualifies, onednn=_available(), on_gpu=on_gpu), model.modules())
     forward = partial(_forward, add_to_gradients=True) if add_to_gradients else _forward
     # As methods, so that compiled blocks are not told apart by them.
     return swapped_forwards({layer: MethodType(forward, layer) for layer in layers})
@@ -45,7 +45,7 @@ def _available() -> bool:
     )
 
 
-def _qualifies(module: Any, *, onednn: bool) -> bool:
+def _qualifies(module: Any, *, onednn: bool, on_gpu: bool) -> bool:
     has_lora = type(module) is LoraLinear
     base = module.base_layer if has_lora else module
     if type(base) not in (nn.Linear, Conv1D) or "forward" in vars(module) | vars(base):
@@ -55,7 +55,7 @@ def _qualifies(module: Any, *, onednn: bool) -> bool:
     if type(weight) is not nn.Parameter or (has_lora and not _is_plain_lora(module)):
         return False
     if weight.is_cuda:
-        return has_lora and weight.dtype == torch.bfloat16
+        return on_gpu and has_lora and weight.dtype == torch.bfloat16
     is_large = weight.numel() >= _SMALLEST_WEIGHT
     return onednn and is_large and weight.is_cpu and weight.dtype == torch.float32
 

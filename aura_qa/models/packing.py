@@ -11,7 +11,6 @@ from torch import Tensor
 from aura_qa.models import fixed_shape
 from aura_qa.models.linear import fast_linear
 from aura_qa.models.loading import Model, on_device
-from aura_qa.models.norms import fused_norms
 from aura_qa.models.prefix_tree import Indices, PrefixTree, TokenIds
 from aura_qa.models.tree_attention import TreePass, supports_trees, tree_attention
 
@@ -19,8 +18,7 @@ from aura_qa.models.tree_attention import TreePass, supports_trees, tree_attenti
 @contextmanager
 def packed_execution(model: Model) -> Iterator[None]:
     """The setting in which a `Pack` runs, backward pass included."""
-    attention = tree_attention(model) if supports_trees(model) else nullcontext()
-    with attention, fast_linear(model), fused_norms(model):
+    with tree_attention(model) if supports_trees(model) else nullcontext(), fast_linear(model):
         yield
 
 

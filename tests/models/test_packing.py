@@ -173,5 +173,5 @@ def test_bfloat16_lora_on_a_gpu_is_as_close_to_float32_as_stock_autocast():
 
     exact = gradients(torch.float32, lambda _: torch.enable_grad())
     stock = gradients(torch.bfloat16, lambda _: torch.autocast("cuda", torch.bfloat16))
-    fast = gradients(torch.bfloat16, fast_linear)
+    fast = gradients(torch.bfloat16, lambda model: fast_linear(model, on_gpu=True))
     assert (fast - exact).norm() < min(2 * (stock - exact).norm(), 0.2 * exact.norm())

@@ -100,7 +100,8 @@ def test_replayed_steps_in_bfloat16_give_the_plain_losses(tmp_path, recorded):
 
 @needs_gpu
 def test_a_replayed_run_with_dropout_resumes_exactly(tmp_path, recorded):
-    torch.testing.assert_close(*unbroken_and_resumed(tmp_path, use_cpu=False), atol=1e-5, rtol=0)
+    runs = unbroken_and_resumed(tmp_path, use_cpu=False, cuda_graphs=True)
+    torch.testing.assert_close(*runs, atol=1e-5, rtol=0)
     assert recorded
 
 
@@ -119,7 +120,11 @@ def test_python_that_a_replay_would_skip_still_runs(tmp_path, recorded, obstacle
         model.model.norm = Reading()
     checkpointing = obstacle == "checkpointing"
     trainer = tiny_trainer(
-        tmp_path, model=model, use_cpu=False, activation_checkpointing=checkpointing
+        tmp_path,
+        model=model,
+        use_cpu=False,
+        cuda_graphs=True,
+        activation_checkpointing=checkpointing,
     )
     assert trainer.train().training_loss > 0
     assert not recorded

@@ -40,7 +40,7 @@ if __name__ == "__main__":
     }
     with pytest.MonkeyPatch.context() as monkeypatch:
         replay_on_a_cpu(monkeypatch)
-        found["replayed"] = split_update(folder, 3, 2, max_batch_tokens=4096)
+        found["replayed"] = split_update(folder, 3, 2, max_batch_tokens=4096, cuda_graphs=True)
     for weight in (0.0, 30.0):
         for questions, accumulation in ((4, 1), (2, 2), (1, 4)):
             found[weight, questions] = split_update(
