@@ -55,7 +55,13 @@ def main():
         f"Evaluation on {len(expected)} questions of {options.data}",
         ("Contender", "Questions/s", "Times the best peer", "Peak MB", "Same answers"),
         [
-            (name, speed, speed / best, megabytes, sum(map(str.__eq__, answers, expected)))
+            (
+                name,
+                speed,
+                speed / best,
+                megabytes,
+                sum(map(str.__eq__, answers, expected, strict=True)),
+            )
             for name, (speed, megabytes, answers) in results.items()
         ],
     )

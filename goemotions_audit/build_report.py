@@ -144,7 +144,7 @@ def distribution_plot(results: Results) -> Plot:
     totals = sum((one["labels"] for one in sets.values()), Counter[str]())
     labels = [label for label, _ in totals.most_common(_PLOTTED_LABELS)]
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes, width = figure.subplots(), 0.8 / len(sets)
         for number, (name, one) in enumerate(sets.items()):
             places = [place - 0.4 + (number + 0.5) * width for place in range(len(labels))]

@@ -136,7 +136,7 @@ def _label_table(per_label: Results) -> Table:
 
 
 def _suspicion_plot(values: Sequence[float]) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         axes.hist(values, bins=40, range=(0, 1))
         axes.set(xlabel="Suspicion", ylabel="Rows")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from datasets import Dataset
 
@@ -18,7 +18,7 @@ from goemotions_audit.additions import ADDED, Addition, read_addition
 from goemotions_audit.emotion_words import banned_names, names_a_feeling
 from goemotions_audit.rows import Row, label_set, require_named_labels, with_audit_columns
 
-Writer: TypeAlias = str | Path | LLM
+type Writer = str | Path | LLM
 
 PROMPTS = {
     "system": (

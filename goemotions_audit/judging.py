@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from aura_qa.core.names import public_name
 from aura_qa.core.statistics import Estimate, grouped_mean
@@ -13,7 +13,7 @@ from aura_qa.models.llm import LLM, LLMPool
 from aura_qa.models.prompts import PromptSource
 from goemotions_audit.rows import Row, label_set, require_named_labels
 
-JudgeSource: TypeAlias = str | Path | LLM | Judge
+type JudgeSource = str | Path | LLM | Judge
 Context = Literal["present", "absent", "unknown"]
 
 OUT_OF_FOLD = "out-of-fold"

@@ -198,7 +198,7 @@ def _text_features(texts: Sequence[str]) -> tuple[Any, Any]:
 
 def _linear_logits(model: Any, features: Any, targets: Floats, held_out: Any) -> Floats:
     """One classifier per label. A label that all rows or no row has keeps its frequency."""
-    logits = np.tile(special.logit(_frequencies(targets)), (held_out.shape[0], 1))
+    logits: Floats = np.tile(special.logit(_frequencies(targets)), (held_out.shape[0], 1))
     for column in np.flatnonzero(np.ptp(targets, axis=0)):
         logits[:, column] = model.fit(features, targets[:, column]).decision_function(held_out)
     return logits

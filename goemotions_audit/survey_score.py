@@ -151,7 +151,7 @@ def _format_p(p: float) -> str:
 
 
 def _mean_plot(per_emotion: Results) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for version, marker in zip(VERSIONS, "os", strict=True):
             means = [part[version]["mean"] or float("nan") for part in per_emotion.values()]

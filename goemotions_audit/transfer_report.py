@@ -74,7 +74,7 @@ def score_plots(metrics: Metrics, externals: Sequence[str]) -> list[Plot]:
 
 
 def _score_plot(metrics: Metrics, title: str, sets: list[str], externals: Sequence[str]) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         places, width = np.arange(len(externals)), 0.8 / len(sets)
         for number, name in enumerate(sets):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from datasets import Dataset
 
@@ -21,8 +21,8 @@ from aura_qa.metrics.mapped_scores import require_mapped
 from goemotions_audit.config_names import KINDS, split_config
 from goemotions_audit.rows import Row, label_set
 
-Variants: TypeAlias = str | Path | Mapping[str, Dataset]
-Against: TypeAlias = str | Sequence[str] | Mapping[str, Dataset]
+type Variants = str | Path | Mapping[str, Dataset]
+type Against = str | Sequence[str] | Mapping[str, Dataset]
 
 ENCODER = "google-bert/bert-base-uncased"
 # The sets of the paper's Figure 2, then those of its Table IV.

@@ -99,7 +99,7 @@ def build_variants(
     judge_prompts: PromptSource = None,
     seed: int = 0,
     pool: LLMPool | None = None,
-) -> "AuditSets":
+) -> AuditSets:
     """`rs`, and for each LLM `ca`, `cam`, `rsm`, `mm` and two controls, named like `gpt-4-cam`.
 
     Each LLM is its own judge unless `judge` names one. `NAME=MODEL` chooses the name in the
@@ -112,7 +112,7 @@ def build_variants(
     writing = Writing(samples=samples, temperature=temperature, audience=audience, prompts=prompts)
     plan = plan_build(
         dataset,
-        [llm] if isinstance(llm, Writer) else llm,
+        [llm] if isinstance(llm, str | Path | LLM) else llm,
         writing,
         judge=judge,
         size=size,

@@ -108,7 +108,8 @@ def layer_features(layers: Sequence[Reductions], tokens: Tokens, top_k: int) -> 
         None if x.to_bins is None else tokens.bin_shares.mT @ x.to_bins * (MAP_BINS / count)
         for x in layers
     ]
-    return [*map(LayerFeatures, heads, overlap, _mean_cosine(received), received.mean(-2), maps)]
+    parts = heads, overlap, _mean_cosine(received), received.mean(-2), maps
+    return [*map(LayerFeatures, *parts, strict=True)]
 
 
 def model_features(layers: Sequence[LayerFeatures], settings: FeatureSettings) -> dict[str, Tensor]:

@@ -1,11 +1,10 @@
 """Which of a classifier's labels stand for each label of another dataset."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 from aura_qa.core.errors import InputError, require_choice
 
-LabelMap: TypeAlias = Mapping[str, str | Sequence[str]]
+type LabelMap = Mapping[str, str | Sequence[str]]
 
 ALL_OTHERS = "*"
 

@@ -15,7 +15,7 @@ METRICS = {
 }
 
 
-def load_metric(name: str) -> "evaluate.Metric":
+def load_metric(name: str) -> evaluate.Metric:
     require_choice("The metric", name, METRICS)
     module = import_module(f"aura_qa.metrics.{name}.{name}")
     # In memory, because instances that share a cache file wait on each other's lock.

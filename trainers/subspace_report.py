@@ -38,7 +38,7 @@ def subspace_report(subspace: EmotionSubspace, corpora: Mapping[str, Dataset]) -
     means = [layer_means(measures) for measures in corpora.values()]
     held_out, by_layer = means[0], next(iter(corpora.values())).to_dict()
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         for axes, (label, names) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
             for name in names:
                 axes.plot(by_layer["layer"], by_layer[name], ".-", label=_MEASURES[name])

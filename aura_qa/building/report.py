@@ -142,7 +142,7 @@ def _book_table(results: Results) -> Table:
 
 
 def _sweep_plot(results: Results, margin: float) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         points = results["sweep"]
         margins = [point["margin"] for point in points]
         left, right = figure.subplots(1, 2)

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm.auto import tqdm
 
 from aura_qa.core.files import read_json, write_json
 from aura_qa.core.hashing import digest
 
-Item = TypeVar("Item")
 
-
-def chunks(items: Sequence[Item], size: int) -> list[list[Item]]:
+def chunks[Item](items: Sequence[Item], size: int) -> list[list[Item]]:
     return [list(items[start : start + size]) for start in range(0, len(items), size)]
 
 
-def map_batches(
+def map_batches[Item](
     work: Callable[[Sequence[Item]], list[Any]],
     batches: Sequence[Sequence[Item]],
     *,

@@ -36,7 +36,7 @@ class Table:
     def as_text(self) -> str:
         lines = [list(self.header), *self.cells()]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        padded = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        padded = ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines]
         return "\n".join([self.title, *padded])
 
 
@@ -45,7 +45,7 @@ class Plot:
     """A figure that `draw` fills in when the page is written. `size` is in inches."""
 
     title: str
-    draw: Callable[["Figure"], None]
+    draw: Callable[[Figure], None]
     note: str = ""
     size: tuple[float, float] = (8, 3)
 

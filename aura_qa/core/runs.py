@@ -80,7 +80,7 @@ class RunFolder:
     def rows_path(self) -> Path:
         return self.path / ROWS_FILE
 
-    def finish(self, results: Mapping[str, Any], rows: "Dataset | None", report: Report) -> None:
+    def finish(self, results: Mapping[str, Any], rows: Dataset | None, report: Report) -> None:
         """`rows` is None if they are at `rows_path` already."""
         if rows is not None:
             write_parquet(self.rows_path, rows)
@@ -109,7 +109,7 @@ def finished_results(folder: Path, command: str, made_by: str) -> Any:
     return read_json(results)
 
 
-def read_parquet(path: Path) -> "Dataset":
+def read_parquet(path: Path) -> Dataset:
     # Late, so that the top-level help does not wait for them.
     import pyarrow.parquet as pq
     from datasets import Dataset
@@ -117,7 +117,7 @@ def read_parquet(path: Path) -> "Dataset":
     return Dataset(pq.read_table(path))
 
 
-def write_parquet(path: Path, rows: "Dataset") -> None:
+def write_parquet(path: Path, rows: Dataset) -> None:
     with writing_whole(path) as scratch, scratch.open("wb") as file:
         rows.to_parquet(file)
 

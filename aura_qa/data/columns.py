@@ -114,7 +114,7 @@ def to_dataset(columns: Mapping[str, Any]) -> Dataset:
             arrays[name] = pa.array(values)
             if "struct<>" in str(arrays[name].type):
                 raise pa.ArrowNotImplementedError("Parquet cannot store an empty object")
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             arrays[name] = pa.array([json.dumps(value, default=str) for value in values])
         except UnicodeEncodeError as error:
             raise InputError(

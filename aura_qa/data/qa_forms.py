@@ -65,7 +65,7 @@ def _unquote(literal: str) -> str:
     try:
         # JSON writes a character such as an emoji as two escapes; the round trip joins them.
         return str(ast.literal_eval(literal).encode("utf-16", "surrogatepass").decode("utf-16"))
-    except (SyntaxError, UnicodeError):
+    except SyntaxError, UnicodeError:
         return literal[1:-1]
 
 

@@ -6,7 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +30,7 @@ from aura_qa.reading.prompt import EncodedPrompt, QAPrompt
 
 logger = logging.getLogger(__name__)
 
-AnswerSpan: TypeAlias = Literal["passage", "appended"]
+type AnswerSpan = Literal["passage", "appended"]
 MEASURED = "measured"
 
 _CPU_BATCH_TOKENS = 4096
@@ -72,7 +72,7 @@ def attention_geometry(
         kernel: Reduce attention with the Triton kernel, on a GPU.
         journal: A folder with which a second call continues an interrupted one.
     """
-    require_choice("answer_span", answer_span, get_args(AnswerSpan))
+    require_choice("answer_span", answer_span, get_args(AnswerSpan.__value__))
     settings = FeatureSettings(
         tail_distance=tail_distance,
         top_k=top_k,
@@ -115,7 +115,7 @@ def load_measurable(
         raise InputError(f"{model} does not show its attention; give a Hub id or a model folder.")
     try:
         encoder = is_encoder(AutoConfig.from_pretrained(model, trust_remote_code=False))
-    except (OSError, ValueError):  # an adapter, or a mistake that `load_model` will name
+    except OSError, ValueError:  # an adapter, or a mistake that `load_model` will name
         encoder = False
     return load_model(
         model, tokenizer, auto_class=AutoModel if encoder else None, whole=whole and not encoder

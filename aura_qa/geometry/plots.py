@@ -25,7 +25,7 @@ def feature_auc_plot(found: Mapping[str, Any], score: str) -> Plot:
     best = dict(list(found["per_feature"].items())[:_BEST_FEATURES])
     baselines = {name: x["mean"] for name, x in found["scores"].items() if name != GEOMETRY}
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         shown = {"all features": found["scores"][GEOMETRY]} | {
             f"{name} ({'higher' if x['higher_when_correct'] else 'lower'})": x
@@ -53,7 +53,7 @@ def effect_plot(effects: Mapping[str, Mapping[str, float]], title: str, figure_n
     columns = ["tokens", *(name for name in effects if name != "tokens")]
     values = np.array([[effects[name][x] for name in columns] for x in emotions], dtype=float)
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         reach = np.abs(np.nan_to_num(values)).max(initial=_LEAST_D_RANGE)
         image = axes.imshow(values, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
@@ -74,7 +74,7 @@ def effect_plot(effects: Mapping[str, Mapping[str, float]], title: str, figure_n
 def difference_plot(maps: Mapping[str, Any]) -> Plot:
     emotions, step = list(maps), MAP_BINS + _MAP_GAP
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         # One image, since a subplot for each pair takes seconds with many emotions.
         mosaic = np.full([(len(emotions) - 1) * step] * 2, np.nan)
         for column, row in combinations(range(len(emotions)), 2):

@@ -35,7 +35,7 @@ class _Folds:
     splits: list[tuple[Array, Array]]
 
     @classmethod
-    def of(cls, rows: DataFrame, labels: Array, seed: int) -> "_Folds":
+    def of(cls, rows: DataFrame, labels: Array, seed: int) -> _Folds:
         groups = rows["group"].tolist()
         splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=seed % 2**32)
         return cls(labels, groups, seed, list(splitter.split(labels, labels, groups)))

@@ -5,13 +5,13 @@ value). So `grouped_mean` gives an interval that resamples groups, and the diffe
 models' terms compares them on the same rows.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def auc_terms(is_positive: Array, scores: Array) -> Array:

@@ -35,7 +35,9 @@ class Labels:
     def indices(self) -> NDArray[np.int64]:
         """Sarcasm at a probability of one half or more, and otherwise the likeliest other one."""
         others = np.where(np.arange(len(EMOTIONS)) == _SARCASM, -1, self.probabilities)
-        return np.where(self.probabilities[:, _SARCASM] >= 0.5, _SARCASM, others.argmax(1))
+        is_sarcasm = self.probabilities[:, _SARCASM] >= 0.5
+        indices: NDArray[np.int64] = np.where(is_sarcasm, _SARCASM, others.argmax(1))
+        return indices
 
     @property
     def emotions(self) -> list[str]:

@@ -38,7 +38,7 @@ class Corpora:
     def digest(self) -> str:
         return digest([[(x.text, x.label) for x in rows] for rows in self.splits.values()])
 
-    def without(self, source: str) -> "Corpora":
+    def without(self, source: str) -> Corpora:
         kept = {name: [x for x in rows if x.source != source] for name, rows in self.splits.items()}
         return Corpora(kept, self.left_out)
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from aura_qa.core.emotions import EMOTIONS, canonical_emotion
 from aura_qa.core.errors import InputError, require_choice
 from aura_qa.core.files import read_yaml
 from aura_qa.data.labelled import label_names
 
-MapSource: TypeAlias = str | Path | Mapping[str, str | Sequence[str]] | None
+type MapSource = str | Path | Mapping[str, str | Sequence[str]] | None
 
 SARCASM = "sarcasm"
 NOT_SARCASM, DROPPED = "not_sarcasm", "dropped"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +15,6 @@ from aura_qa.labelling.cascade import EmotionClassifier
 from aura_qa.labelling.default import open_classifier
 from aura_qa.labelling.label_map import MapSource
 
-Rows = TypeVar("Rows", Dataset, IterableDataset)
-
 ROWS_A_BATCH = 2048
 _CHARACTERS_AT_ONCE = 2_000_000
 _TYPES = {
@@ -28,7 +25,7 @@ _TYPES = {
 }
 
 
-def label_emotions(
+def label_emotions[Rows: (Dataset, IterableDataset)](
     dataset: Rows,
     classifier: str | Path | EmotionClassifier | None = None,
     *,

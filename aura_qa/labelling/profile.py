@@ -114,7 +114,7 @@ def _report(results: Mapping[str, Any], data: str) -> Report:
     counts = Counter(results["counts"])
     shares = {name: 100 * count / max(counts.total(), 1) for name, count in counts.most_common()}
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         axes.bar_label(axes.bar(list(shares), list(shares.values())), fmt="%.1f")
         axes.set_ylabel("Share of rows (%)")

@@ -118,7 +118,7 @@ def _pair(first: float | None, second: float | None) -> str | None:
 
 
 def _class_plot(results: Results) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes, names = figure.subplots(), list(results["cascade"]["f1"])
         for shift, system, label in ((-0.2, "cascade", "cascade"), (0.2, "tfidf", "tf-idf")):
             places = [place + shift for place in range(len(names))]

@@ -49,7 +49,7 @@ class GraphedDecoder:
             layout = current_layout()
             graphs = self._fitting(layout)
             trained = [self._weights[name] for name in graphs.trained]
-            last, states = _Replayed.apply(graphs, layout, *trained)  # type: ignore[no-untyped-call]
+            last, states = _Replayed.apply(graphs, layout, *trained)
             found.append(states)
             return self._output_type(last_hidden_state=last)
 
@@ -92,7 +92,7 @@ class GraphedDecoder:
         self._output_type = type(output)
         return [output.last_hidden_state[0], *states], [*leaves.values()]
 
-    def _fitting(self, layout: Tensor) -> "_Graphs":
+    def _fitting(self, layout: Tensor) -> _Graphs:
         """Training and evaluation each keep their graphs, until a longer batch or a change."""
         learns = torch.is_grad_enabled()
         state = (
@@ -240,4 +240,4 @@ class _Replayed(torch.autograd.Function):
         graphs.replays[size][1]()
         # A copy, since autograd may keep what it is given as the weight's gradient.
         parts = graphs.gradients.clone().split([shape.numel() for shape in graphs.shapes])
-        return None, None, *map(Tensor.view, parts, graphs.shapes)
+        return None, None, *map(Tensor.view, parts, graphs.shapes, strict=True)

@@ -87,7 +87,7 @@ def _forward(layer: Any, states: Tensor, add_to_gradients: bool = False, **optio
     if down is None and not torch.is_grad_enabled():
         return _product(states, weight, base.bias)
     total = weight.grad if add_to_gradients and weight.is_leaf else None
-    return _Linear.apply(states, weight, base.bias, down, up, scaling, total)  # type: ignore[no-untyped-call]
+    return _Linear.apply(states, weight, base.bias, down, up, scaling, total)
 
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:

@@ -8,7 +8,7 @@ print(reply.text, pool.summary())
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from tqdm.auto import tqdm
 
@@ -23,8 +23,6 @@ from aura_qa.models.reply_cache import cache_key, cache_path, open_cache
 from aura_qa.models.usage import Budget, Usage
 
 REMOTE = "openai:"
-
-Parsed = TypeVar("Parsed", Reply, Vote)
 
 
 class Backend(Protocol):
@@ -66,7 +64,7 @@ class LLM:
         """Likewise for yes/no questions. Put what they share first: a local model reads it once."""
         return self._answer(requests, True, read_vote, description or "Judging")
 
-    def _answer(
+    def _answer[Parsed: (Reply, Vote)](
         self,
         requests: Sequence[Request],
         yes_no: bool,

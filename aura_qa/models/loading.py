@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from accelerate import PartialState
@@ -27,8 +27,8 @@ from aura_qa.core.errors import InputError, first_line, require_choice, require_
 from aura_qa.core.hashing import digest
 
 # transformers and peft resolve most attributes at run time, so stricter types would mislead.
-Model: TypeAlias = Any
-Tokenizer: TypeAlias = Any
+type Model = Any
+type Tokenizer = Any
 
 # For models with relative positions, such as T5, which state no limit of their own.
 _DEFAULT_TOKEN_LIMIT = 4096

@@ -1,7 +1,6 @@
 """Sizing batches to the accelerator's memory, and going on when one does not fit."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 
@@ -11,11 +10,8 @@ from aura_qa.models.loading import Model
 # A token's states inside one layer, in units of the hidden size. All three are estimates.
 _WORKING_VECTORS, _FEWEST_TOKENS, _MOST_TOKENS = 32, 1024, 32_768
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def in_fitting_parts(
+def in_fitting_parts[Item, Result](
     work: Callable[[Sequence[Item]], list[Result]], batch: Sequence[Item]
 ) -> list[Result]:
     """`work` on the batch or, if that runs out of memory, on each half of it in turn."""

@@ -1,13 +1,12 @@
 """Token sequences as a tree, so that a prefix which they share is stored and computed once."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Indices: TypeAlias = NDArray[np.int64]
-TokenIds: TypeAlias = Sequence[int] | NDArray[np.integer]
+type Indices = NDArray[np.int64]
+type TokenIds = Sequence[int] | NDArray[np.integer]
 
 
 def shared_length(first: TokenIds, second: TokenIds) -> int:

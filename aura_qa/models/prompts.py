@@ -3,12 +3,11 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 from aura_qa.core.errors import InputError, require_choice
 from aura_qa.core.files import read_yaml
 
-PromptSource: TypeAlias = str | Path | Mapping[str, str] | None
+type PromptSource = str | Path | Mapping[str, str] | None
 
 _SLOT = re.compile(r"\{(\w+)\}")
 

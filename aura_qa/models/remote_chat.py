@@ -252,5 +252,5 @@ def _read_completion(content: bytes, estimated_input: int) -> RawReply:
             int(usage.get("completion_tokens") or len(text or "") // _BYTES_A_TOKEN),
             {str(token): float(value) for value, token in likeliest},
         )
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         return RawReply(None, "malformed", estimated_input)

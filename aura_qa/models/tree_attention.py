@@ -211,7 +211,7 @@ def _passes_trial(model: Model) -> bool:
                 for nodes in (range(6), range(6, 8)):
                     inputs = TreePass(tree, model.device, nodes, store).model_inputs()
                     actual = model(**inputs).logits[0].float()
-        except (AttributeError, NotImplementedError, RuntimeError, TypeError, ValueError):
+        except AttributeError, NotImplementedError, RuntimeError, TypeError, ValueError:
             return False
     tolerance = 1e-3 if model.dtype == torch.float32 else 5e-2
     return actual.shape == expected.shape and bool(

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 from datasets import Dataset
@@ -26,7 +26,7 @@ from aura_qa.reading.prompt import QAPrompt
 
 logger = logging.getLogger(__name__)
 
-Reader: TypeAlias = str | Path | LLM | ReadingFunction | Model
+type Reader = str | Path | LLM | ReadingFunction | Model
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def example_rows(rows: Dataset) -> list[Record]:
 def exact_match_plot(by: str, readers: Mapping[str, Metrics]) -> Plot:
     """Exact match per emotion or tone, for one reader or several side by side."""
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         names = list(dict.fromkeys(name for one in readers.values() for name in slices(one, by)))
         for number, (label, metrics) in enumerate(readers.items()):

@@ -108,7 +108,7 @@ def _tone_table(name: str, metrics: Metrics) -> Table:
 
 
 def change_plot(readers: Mapping[str, Metrics]) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         tones = list(dict.fromkeys(tone for one in readers.values() for tone in one["per_tone"]))
         for number, (name, metrics) in enumerate(readers.items()):

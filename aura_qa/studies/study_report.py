@@ -119,7 +119,7 @@ def _by_block(pairs: Sequence[Block]) -> dict[str, list[Block]]:
 
 
 def _pair_plot(pairs: Sequence[Block]) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for number, (name, rows) in enumerate(_by_block(pairs).items()):
             names = ["-".join(row["pair"]) for row in rows]
@@ -135,7 +135,7 @@ def _pair_plot(pairs: Sequence[Block]) -> Plot:
 
 
 def _alignment_plot(pairs: Sequence[Block]) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for name, rows in _by_block(pairs).items():
             axes.plot([x["alignment"] for x in rows], [x["z_gain"] for x in rows], "o", label=name)

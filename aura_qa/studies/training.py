@@ -157,7 +157,7 @@ def _last_unfinished_checkpoint(folder: str) -> str | None:
     for checkpoint in reversed(sort_checkpoints(folder)):
         try:
             state = read_json(Path(checkpoint) / "trainer_state.json")  # written last
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             continue
         if not state["stateful_callbacks"]["TrainerControl"]["args"]["should_training_stop"]:
             return checkpoint

@@ -86,7 +86,7 @@ def _summary(results: Mapping[str, Any]) -> list[str]:
 
 
 def loss_curves(history: list[dict[str, float]]) -> Plot:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         panels = figure.subplots(1, len(_CURVES))
         for axes, (name, title) in zip(panels, _CURVES.items(), strict=True):
             for key, style, label in (

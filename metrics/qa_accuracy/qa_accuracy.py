@@ -44,7 +44,7 @@ class QaAccuracy(evaluate.Metric):  # type: ignore[misc]
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
         if [] in references:
             raise InputError(f"Reference {references.index([])} has no answer; leave that row out.")
-        rows = list(map(score_answer, predictions, references))
+        rows = list(map(score_answer, predictions, references, strict=True))
         return {name: sum(row[name] for row in rows) / len(rows) for name in SCORES}
 
 

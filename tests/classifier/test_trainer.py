@@ -110,7 +110,7 @@ def test_states_past_the_budget_are_on_disk_and_equal(bert_folder, monkeypatch):
     assert not written
     on_disk = encoder.encode(TEXTS, memory_budget=100)
     assert written
-    assert all(map(torch.equal, in_memory, on_disk))
+    assert all(map(torch.equal, in_memory, on_disk, strict=True))
 
 
 def test_a_cache_serves_only_the_same_texts_model_and_cut(bert_folder, tmp_path, monkeypatch):
@@ -121,7 +121,9 @@ def test_a_cache_serves_only_the_same_texts_model_and_cut(bert_folder, tmp_path,
         encoder.encode(TEXTS, cache=tmp_path)
     monkeypatch.delattr(classifier_encoder, "frozen_states")
     for encoder, states in zip(encoders, expected, strict=True):
-        assert all(map(torch.equal, encoder.encode(TEXTS[::-1], cache=tmp_path), states[::-1]))
+        assert all(
+            map(torch.equal, encoder.encode(TEXTS[::-1], cache=tmp_path), states[::-1], strict=True)
+        )
 
 
 def test_a_long_text_is_cut_with_a_warning(bert_folder, caplog):
