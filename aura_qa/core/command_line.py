@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -106,7 +107,13 @@ def _spare_full_collections() -> None:
     """Walking the objects of torch and transformers would be a third of a short command."""
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, _COLLECTIONS_BEFORE_A_FULL_ONE)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    gc.freeze()
+    if "triton" in sys.modules:  # whose bindings would list all that is left as leaks
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _call(

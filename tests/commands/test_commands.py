@@ -34,6 +34,15 @@ def test_top_level_help_imports_nothing_heavy():
     assert not {"torch", "datasets", "numpy"} & set(done.stderr.split())
 
 
+def test_a_command_that_loads_triton_ends_with_its_own_message(tmp_path):
+    pytest.importorskip("triton")
+    program = "import triton; from aura_qa.cli.main import main; main()"
+    command = [sys.executable, "-c", program, "rewrite", "missing.csv"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 2
+    assert "missing.csv" in done.stderr.splitlines()[-1]
+
+
 def test_rewrite_writes_a_folder_that_stock_tools_open(run):
     run("rewrite quiz.jsonl --tones joy anger --out toned")
     assert load_dataset("toned", split="train")["tone"][:3] == ["original", "joy", "anger"]
