@@ -62,7 +62,7 @@ def calibrate(model: str = "facebook/bart-large-mnli", *, rows: int = 200):
     baselines = judge.baselines(GOEMOTIONS_LABELS)
     votes = zip(pairs, judge.raw_votes(pairs), strict=True)
     centred = [[log_odds(vote.probability) - baselines[label]] for (_, label), vote in votes]
-    fit = LogisticRegression(C=np.inf).fit(centred, is_gold)
+    fit = LogisticRegression(alpha=0).fit(centred, is_gold)
     print(f"SLOPE, INTERCEPT = {fit.coef_.item():.2f}, {fit.intercept_.item():.2f}")
 
 

@@ -75,7 +75,7 @@ def cleanlab_suspicions(embeddings, labels):
         ("confidence_weighted_entropy", False),
     ]
     for strength in (1, 3, 10):
-        classifier = LogisticRegression(C=strength, max_iter=400)
+        classifier = LogisticRegression(alpha=1 / strength, max_iter=400)
         chances = cross_val_predict(classifier, embeddings, codes, cv=5, method="predict_proba")
         for method, adjust in scorings:
             yield -get_label_quality_scores(codes, chances, method=method, adjust_pred_probs=adjust)

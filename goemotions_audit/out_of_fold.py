@@ -1,6 +1,7 @@
 """A judge that learns the labels from the user's own rows, and judges each row from the others."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,7 +108,7 @@ class OutOfFoldJudge:
             trainer.train()
             seed = self.seed % 2**32
             sparse = LogisticRegression(
-                C=0.5, l1_ratio=1, solver="liblinear", tol=1e-2, random_state=seed
+                alpha=2, l1_ratio=1, solver="liblinear", tol=1e-2, random_state=seed
             )
             dense = SGDClassifier(
                 "log_loss", alpha=0.25 / len(rest), max_iter=5, tol=None, random_state=seed
@@ -199,6 +200,9 @@ def _text_features(texts: Sequence[str]) -> tuple[Any, Any]:
 def _linear_logits(model: Any, features: Any, targets: Floats, held_out: Any) -> Floats:
     """One classifier per label. A label that all rows or no row has keeps its frequency."""
     logits: Floats = np.tile(special.logit(_frequencies(targets)), (held_out.shape[0], 1))
-    for column in np.flatnonzero(np.ptp(targets, axis=0)):
-        logits[:, column] = model.fit(features, targets[:, column]).decision_function(held_out)
+    with warnings.catch_warnings():
+        # Its successor, newton-cd, is several times slower.
+        warnings.filterwarnings("ignore", "The solver 'liblinear' was deprecated")
+        for column in np.flatnonzero(np.ptp(targets, axis=0)):
+            logits[:, column] = model.fit(features, targets[:, column]).decision_function(held_out)
     return logits

@@ -40,7 +40,7 @@ def class_scores(
     if not (labels := [name for name in EMOTIONS if name in gold]):
         return {"f1": {}, "recall": {}, "macro_f1": None, "accuracy": None, "sarcasm_f1": None}
     _, recall, f1, _ = precision_recall_fscore_support(
-        gold, guesses, labels=labels, zero_division=0
+        gold, guesses, labels=labels, average=None, zero_division=0
     )
     return {
         "f1": dict(zip(labels, f1.tolist(), strict=True)),
