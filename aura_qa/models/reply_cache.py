@@ -4,8 +4,10 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
+
+from filelock import FileLock
 
 from aura_qa.core.errors import InputError, first_line
 from aura_qa.core.files import cache_folder
@@ -50,7 +52,9 @@ def open_cache(path: Path, *, create: bool = True) -> Iterator[ReplyCache]:
         with closing(
             sqlite3.connect(target, timeout=60, isolation_level=None, check_same_thread=False)
         ) as database:
-            _prepare(database, path)
+            # SQLite does not wait its turn when two processes start the write-ahead log.
+            with FileLock(f"{path}.lock") if create else nullcontext():
+                _prepare(database, path)
             yield ReplyCache(database)
     except sqlite3.Error as error:
         raise InputError(
@@ -64,7 +68,7 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
     if version > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer aura-qa; upgrade or set --cache-dir.")
     if not version:
-        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA journal_mode = WAL").fetchall()  # which is when it can fail
         database.execute("CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT)")
         database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     # With a write-ahead log this survives a killed process without a disk flush for each reply.

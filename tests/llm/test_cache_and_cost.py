@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ import pytest
 from aura_qa import InputError
 from aura_qa.core.llm_flags import LLMFlags
 from aura_qa.models.llm import LLMPool, Reply, Request, open_llm
-from aura_qa.models.reply_cache import FORMAT_VERSION, cache_key, cache_path
+from aura_qa.models.reply_cache import FORMAT_VERSION, cache_key, cache_path, open_cache
 from tests.llm.test_remote import numbered, opened
 from tests.loopback import completion, serving
 
@@ -137,3 +138,15 @@ def test_the_cap_holds_over_models_and_calls_in_flight(concurrency):
 def test_a_cap_needs_a_price():
     with serving() as server, pytest.raises(InputError, match="needs the price"):
         opened(server, max_cost=1, price=("other=1/1",))
+
+
+def test_runs_that_start_together_share_a_new_cache(tmp_path):
+    together = threading.Barrier(4, timeout=10)
+
+    def read(attempt):
+        together.wait()
+        with open_cache(cache_path(tmp_path / str(attempt))) as cache:
+            return cache.get(["key"])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(read, sorted([*range(40)] * 4))) == [{}] * 160
