@@ -55,6 +55,7 @@ class FusedAttention(StreamedAttention):
             "SIZE": size,
             "WIDTH": width,
             "SOFTCAP": float(call.softcap or 0),
+            "enable_fp_fusion": True,  # Triton warns unless this is chosen
         }
 
         is_heavy = width > 128 or query.itemsize > 2
