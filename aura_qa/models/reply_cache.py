@@ -52,9 +52,7 @@ def open_cache(path: Path, *, create: bool = True) -> Iterator[ReplyCache]:
         with closing(
             sqlite3.connect(target, timeout=60, isolation_level=None, check_same_thread=False)
         ) as database:
-            # SQLite does not wait its turn when two processes start the write-ahead log.
-            with FileLock(f"{path}.lock") if create else nullcontext():
-                _prepare(database, path)
+            _prepare(database, path, create)
             yield ReplyCache(database)
     except sqlite3.Error as error:
         raise InputError(
@@ -63,13 +61,17 @@ def open_cache(path: Path, *, create: bool = True) -> Iterator[ReplyCache]:
         ) from error
 
 
-def _prepare(database: sqlite3.Connection, path: Path) -> None:
+def _prepare(database: sqlite3.Connection, path: Path, create: bool) -> None:
     [version] = database.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer aura-qa; upgrade or set --cache-dir.")
     if not version:
-        database.execute("PRAGMA journal_mode = WAL").fetchall()  # which is when it can fail
-        database.execute("CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT)")
-        database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        # SQLite does not wait its turn when two processes start the write-ahead log.
+        with FileLock(f"{path}.lock") if create else nullcontext():
+            database.execute("PRAGMA journal_mode = WAL").fetchall()  # which is when it can fail
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT)"
+            )
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     # With a write-ahead log this survives a killed process without a disk flush for each reply.
     database.execute("PRAGMA synchronous = NORMAL")
